@@ -23,7 +23,7 @@ lock() {
 python3 -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")' \
     >"$work/build.in"
 # torch pins cuda-toolkit, so llama.cpp is compiled against the very libraries that torch brings.
-echo 'cuda-toolkit[nvcc,nvvm,crt,cccl,cudart,cublas]' >"$work/nvcc.in"
+echo 'cuda-toolkit[nvcc,nvvm,crt,cccl,cudart,cublas,nvml]' >"$work/nvcc.in"
 echo 'llama-cpp-python' >"$work/llama.in"
 grep -o -m 1 'torch==[0-9.]*' .ci/run >"$work/tested.txt"
 
