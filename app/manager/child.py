@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypeVar
 
 import msgspec
@@ -20,6 +20,7 @@ from app.runtime.protocol import Cancel, Job, Order, Proceed, SpecialistJob
 T = TypeVar("T")
 Listener = Callable[[Event], None]
 
+_CANCEL_SECONDS = 3  # for a worker to finish its step
 DIED = "worker_stopped"
 UNLOADED = "The model was unloaded while this request was running. Send it again."
 _EXIT_SECONDS = 10
@@ -53,6 +54,7 @@ class _Call:
     replies: asyncio.Queue[Quote | Done | Failure]
     listener: Listener | None
     terms: Terms
+    settled: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
 
 class Child:
@@ -110,7 +112,7 @@ class Child:
             self._send(id_, Cancel())
             raise
         if isinstance(reply, Failure):
-            raise reply.error()
+            raise Unavailable(UNLOADED, DIED) if self._stopping and reply.code == "cancelled" else reply.error()
         self.has_served |= bool(terms and reply.cost.forward_passes)
         return Outcome(msgspec.msgpack.decode(reply.result, type=result), reply.cost)
 
@@ -127,11 +129,22 @@ class Child:
     async def stop(self) -> None:
         assert self._process.stdin
         self._stopping = True
-        self._process.stdin.close()
+        try:
+            await self._cancel_jobs()
+        finally:
+            self._process.stdin.close()
         if not (await asyncio.wait([self.ended], timeout=_EXIT_SECONDS))[0]:
             with suppress(ProcessLookupError):
                 self._process.kill()
             await asyncio.wait([self.ended])
+
+    async def _cancel_jobs(self) -> None:
+        """Only the worker knows what they have cost so far, and it exits without a word once its input closes."""
+        jobs = {id_: call for id_, call in self._calls.items() if call.terms.settle}
+        for id_ in jobs:
+            self._send(id_, Cancel())
+        if jobs:
+            await asyncio.wait([call.settled for call in jobs.values()], timeout=_CANCEL_SECONDS)
 
     def _send(self, id_: int, body: object) -> None:
         assert self._process.stdin
@@ -162,8 +175,11 @@ class Child:
             return
         elif isinstance(reply, Quote | Done | Failure):
             call.replies.put_nowait(reply)
-            if not isinstance(reply, Quote) and (settle := self._calls.pop(id_).terms.settle):
-                settle(reply.cost)
+            if not isinstance(reply, Quote):
+                del self._calls[id_]
+                if call.terms.settle:
+                    call.terms.settle(reply.cost)
+                call.settled.set_result(None)
         elif call.listener:
             call.listener(reply)
 

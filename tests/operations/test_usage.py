@@ -14,7 +14,7 @@ from app.runtime.channel import Cost
 from app.settings import Allowance
 from app.storage.ledger import Ledger
 from tests.support.examples import QUESTIONS
-from tests.support.server import error_of, wait_for
+from tests.support.server import error_of, events_of, wait_for
 from tests.support.tiny import LEASE
 
 ENDLESS = {"prompt": "a", "logit_bias": {"2": -100}}  # the token that ends a reply
@@ -43,6 +43,21 @@ def test_hanging_up_does_not_make_work_free(user):
     with impatient.http.stream("POST", "/v1/completions", json=body) as reply:
         next(reply.iter_lines())
     assert 0 < wait_for(lambda: impatient.get("/v1/usage")["total"]["output_tokens"], 20) < 16_000
+
+
+@pytest.mark.parametrize("cap", [None, 10**6])
+def test_work_that_an_unloading_cuts_short_is_charged(serve, cap):
+    server = serve(max_output_tokens=cap)
+    body = ENDLESS | {"max_tokens": 2000, "n": 16, "logprobs": 0, "stream": True}
+    with server.http.stream("POST", "/v1/completions", json=body) as reply:
+        pieces = reply.iter_text()
+        text = next(pieces)
+        server.post("/v1/models/tiny/unload")
+        text += "".join(pieces)
+    *chunks, last = (data for _, data in events_of(text.replace("data: [DONE]", "")))
+    assert last["error"]["code"] == "worker_stopped"
+    received = sum(len(chunk["choices"][0]["logprobs"]["tokens"]) for chunk in chunks)
+    assert server.get("/v1/usage")["total"]["output_tokens"] == received > 0
 
 
 @pytest.mark.parametrize(
