@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+import transformers
 
 from app.engines.base import Item
 from app.engines.factory import open_engine
@@ -78,6 +79,12 @@ def test_other_programs_can_tokenize_with_the_file(tmp_path, card_of, style):
 
 def test_a_sliding_window_limits_the_context_to_what_stays_exact(tmp_path, card_of):
     assert card_of(tiny.make_model(tmp_path, "mistral", sliding_window=300)).trained_context == 300
+
+
+def test_a_window_that_the_config_leaves_out_is_that_of_transformers(tmp_path, card_of):
+    path = tiny.make_model(tmp_path, "mistral", max_position_embeddings=8192) / "config.json"
+    path.write_text(json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "sliding_window"}))
+    assert card_of(tmp_path).trained_context == transformers.AutoConfig.from_pretrained(tmp_path).sliding_window
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from app.errors import BadInput, Unsupported
 
 _FAMILIES = {"llama": "llama", "mistral": "llama", "qwen2": "qwen2", "qwen3": "qwen3"}
+_DEFAULT_WINDOW = 4096  # what transformers takes for these families
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Architecture:
     def _context(self) -> int:
         """llama.cpp has no sliding window for these families. Up to the window's length none is needed."""
         context = self._size("max_position_embeddings")
-        window = self._config.get("sliding_window")
+        window = self._config.get("sliding_window", _DEFAULT_WINDOW)
         slides = self._config["model_type"] == "mistral" or self._config.get("use_sliding_window")
         return min(context, window) if slides and window else context
 
