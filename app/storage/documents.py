@@ -132,14 +132,16 @@ class DocumentStore:
             row = database.execute(query, (id_, owner, time.time())).fetchone()
         if not row:
             raise unknown_document(id_)
-        return bytes(row[0]).decode(errors="replace")
+        return _decoded(row[0])
 
     def delete_expired(self, limit: int) -> list[tuple[str, str, str]]:
-        """Returns the id, the text and the owner of each."""
+        """Returns the id, the text and the owner of each. Read as bytes, a damaged one cannot hold up the rest."""
         with self._transaction() as database:
             expired = "SELECT number FROM documents WHERE expires_at <= ? LIMIT ?"
-            query = f"DELETE FROM documents WHERE number IN ({expired}) RETURNING id, text, owner"
-            return database.execute(query, (time.time(), limit)).fetchall()
+            fields = "CAST(id AS BLOB), CAST(text AS BLOB), CAST(owner AS BLOB)"
+            query = f"DELETE FROM documents WHERE number IN ({expired}) RETURNING {fields}"
+            rows = database.execute(query, (time.time(), limit)).fetchall()
+        return [(_decoded(id_), _decoded(text), _decoded(owner)) for id_, text, owner in rows]
 
     def missing(self, ids: set[str]) -> set[str]:
         with self._transaction() as database:
@@ -156,6 +158,10 @@ class DocumentStore:
             )
         except (ValueError, TypeError, msgspec.ValidationError):
             raise self._database.damaged("a document's details cannot be read") from None
+
+
+def _decoded(value: bytes) -> str:
+    return value.decode(errors="replace")
 
 
 def _check_room(database: sqlite3.Connection, id_: str, size: int, owner: str, limit: int) -> None:

@@ -166,6 +166,21 @@ def test_a_damaged_record_is_never_taken_for_a_value(directory):
             assert outcome(store.get, stored.id) == "store_damaged"
 
 
+def test_a_damaged_document_stops_no_housekeeping_and_is_left_alone(directory):
+    stores = Stores(Settings(shared_store=directory))
+    first, second = stores.documents(), stores.documents()
+    cut, gone, brief = document("cut"), document("gone"), document("brief", ttl=-1)
+    for each, text in ((cut, "cut"), (gone, "gone"), (brief, "brief")):
+        first.put(each, text)
+    second.delete(cut.id)
+    second.delete(gone.id)
+    for id_ in (cut.id, brief.id):
+        stores.objects.write(f"documents/{id_}", b"ONEPASS-REC")
+    assert first.deleted_elsewhere() == [(gone.id, "gone", "")] and first.delete_expired(5) == []
+    first.tidy()
+    assert [outcome(first.get, id_) for id_ in (cut.id, brief.id)] == ["store_damaged"] * 2
+
+
 def test_a_newer_format_is_refused_and_left_alone(directory, monkeypatch):
     objects = Stores(Settings(shared_store=directory)).objects
     with monkeypatch.context() as patch:

@@ -8,8 +8,8 @@ import itertools
 import math
 import re
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import msgspec
@@ -126,21 +126,18 @@ class SharedDocuments:
                 continue
             if int(due) / 1e3 > now or len(deleted) == limit:
                 break
-            try:
+            with _passing_over_damage():
                 if record := self._bury(id_, _Stored.expired):
                     deleted.append((id_, record.attachment.decode(errors="replace"), record.value.owner))
-                elif now - marker.modified > _WRITE_SECONDS:  # before that, its document may be on its way
-                    self._objects.delete(marker.key)
-            except OnepassError as error:
-                if error.code != "store_damaged":
-                    raise
-                structlog.get_logger().error("cannot remove an expired document", reason=error.message)
-                self._objects.delete(marker.key)
+                    continue
+                if now - marker.modified <= _WRITE_SECONDS:  # its document may be on its way
+                    continue
+            self._objects.delete(marker.key)
         return deleted
 
     def deleted_elsewhere(self) -> list[tuple[str, str, str]]:
         """The id, text and owner of each document that this replica has read and any replica has since deleted."""
-        return self._deletions.news(lambda id_: not ((stored := self._records.value(_key(id_))) and stored.document))
+        return self._deletions.news(self._is_gone)
 
     def missing(self, ids: set[str]) -> set[str]:
         return ids and ids - {each.name for each in self._objects.under("documents")}
@@ -149,9 +146,11 @@ class SharedDocuments:
         """Remove the tombstones and places that a kill left."""
         present, settled = set[str](), time.time() - _WRITE_SECONDS
         for each in self._objects.under("documents"):
-            small = each.size <= _TOMBSTONE_BYTES and _ID.fullmatch(each.name)
-            if not (small and self._bury(each.name, lambda stored: not (stored.document or stored.being_deleted()))):
-                present.add(each.name)
+            with _passing_over_damage():
+                small = each.size <= _TOMBSTONE_BYTES and _ID.fullmatch(each.name)
+                if small and self._bury(each.name, lambda stored: not (stored.document or stored.being_deleted())):
+                    continue
+            present.add(each.name)
         for place in self._listing.everyones():
             if place.id not in present and place.written < settled and not self._objects.read(_key(place.id)):
                 self._objects.delete(place.key)
@@ -159,6 +158,11 @@ class SharedDocuments:
 
     def close(self) -> None:
         pass
+
+    def _is_gone(self, id_: str) -> bool:
+        with _passing_over_damage():
+            return not ((stored := self._records.value(_key(id_))) and stored.document)
+        return False
 
     def _bury(self, id_: str, condition: Callable[[_Stored], bool]) -> Record[_Stored] | None:
         """Returns what it deleted. The tombstone replaces the text, so the steps after it may fail."""
@@ -181,6 +185,17 @@ class SharedDocuments:
         with suppress(OnepassError):  # what stays is skipped, and tidied away later
             for key in keys:
                 self._objects.delete(key)
+
+
+@contextmanager
+def _passing_over_damage() -> Iterator[None]:
+    """One damaged record must not stop the housekeeping of all the others."""
+    try:
+        yield
+    except OnepassError as error:
+        if error.code != "store_damaged":
+            raise
+        structlog.get_logger().error("a document is passed over", reason=error.message)
 
 
 def _merged(known: Document, posted: Document) -> Document:
