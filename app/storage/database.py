@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from app.errors import BadInput, OnepassError, StoreFailed
@@ -62,8 +62,15 @@ class Database:
         with closing(sqlite3.connect(":memory:")) as new, folder_lock(self.path.parent):
             self._migrate(new)
             if not self.path.exists():
+                self._set_logs_aside()
                 with replacing(self.path) as temporary:
                     temporary.write_bytes(new.serialize())
+
+    def _set_logs_aside(self) -> None:
+        """Those of a file that was moved away after a kill. SQLite would play them into the new one."""
+        for suffix in ("-wal", "-shm", "-journal"):
+            with suppress(FileNotFoundError):
+                Path(f"{self.path}{suffix}").replace(f"{self.path}{suffix}.orphaned")
 
     def _migrate(self, connection: sqlite3.Connection) -> None:
         with connection:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from app.errors import NotFound, OnepassError
 from app.storage.documents import Document, DocumentStore
+from app.storage.ledger import Entry, Ledger, Use
 from app.storage.states import StateStore
 
 
@@ -76,6 +77,26 @@ def test_a_damaged_or_newer_store_is_reported_and_left_as_it_is(tmp_path):
         with pytest.raises(OnepassError, match=words):
             DocumentStore(tmp_path / name)
         assert (tmp_path / name).read_bytes() == before
+
+
+def test_a_damaged_text_does_not_keep_expired_documents_on_disk(tmp_path):
+    path = tmp_path / "documents"
+    with closing(DocumentStore(path)) as store:
+        for id_ in "ab":
+            store.put(Document(id_, None, 1, "m", "f", 0, 1), f"text of {id_}")
+    path.write_bytes(path.read_bytes().replace(b"text of a", b"text of \xff"))
+    with closing(DocumentStore(path)) as store:
+        assert store.delete_expired(5) == [("a", "text of \ufffd", ""), ("b", "text of b", "")]
+    assert b"text of" not in path.read_bytes()
+
+
+def test_a_new_ledger_takes_nothing_from_the_log_of_one_that_was_moved_away(tmp_path):
+    with closing(Ledger(tmp_path / "old")) as old:
+        old.add({Entry("ann", "2030-01-01", "m"): Use(5)})
+        shutil.copy(tmp_path / "old-wal", tmp_path / "new-wal")  # as a kill leaves it
+    with closing(Ledger(tmp_path / "new")) as new:
+        new.verify()
+        assert new.read(None, "") == {}
 
 
 def test_a_store_of_format_1_opens_whole(tmp_path):
