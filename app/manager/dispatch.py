@@ -1,4 +1,4 @@
-"""Sends a job to a model's worker: within the caller's time and budget, and a second time if the worker dies."""
+"""Sends a job to a model's worker: within the caller's budget, and a second time if the worker dies."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -30,26 +30,29 @@ class Dispatcher:
     ) -> Outcome[T]:
         has_sent = False
 
-        def listen(event: Event) -> None:
+        def relay(event: Event) -> None:
             nonlocal has_sent
             has_sent |= isinstance(event, Delta)
-            assert listener
-            listener(event)
+            if listener:
+                listener(event)
+
+        async def attempt() -> Outcome[T]:
+            return await self._call(await worker(), job, result, relay if listener else None)
 
         await self._calm.wait()
         try:
-            return await self._call(await worker(), job, result, listener and listen)
+            return await attempt()
         except Unavailable as error:
-            if error.code != DIED or error.message == UNLOADED or has_sent:
+            if has_sent or not _worker_died(error):
                 raise
         self._metrics.retries.labels(self._model).inc()
         async with self._on_its_own():
             try:
-                return await self._call(await worker(), job, result, listener and listen)
+                return await attempt()
             except Unavailable as error:
-                raise Unavailable(
-                    error.message + " It did so twice with this request." * (error.code == DIED), error.code
-                ) from None
+                if _worker_died(error):
+                    raise Unavailable(f"{error.message} It did so twice with this request.", DIED) from None
+                raise
 
     @asynccontextmanager
     async def _on_its_own(self) -> AsyncIterator[None]:
@@ -82,3 +85,7 @@ class Dispatcher:
         if self._accounts and charge and not charge.may_wait:
             await self._accounts.flush()  # before the caller hears of the result
         return outcome
+
+
+def _worker_died(error: Unavailable) -> bool:
+    return error.code == DIED and error.message != UNLOADED
