@@ -17,7 +17,6 @@ from app.logs import configure_logs
 from app.manager.accounts import Accounts
 from app.manager.manager import open_manager
 from app.manager.metrics import Metrics
-from app.manager.volume import Volume
 from app.routers import (
     analysis,
     calibrations,
@@ -46,6 +45,7 @@ from app.runtime.channel import Progress
 from app.settings import Settings, load_settings
 from app.storage.shared.watch import StoreWatch
 from app.storage.stores import Stores
+from app.storage.watch import DataDirWatch
 from app.tasks.documents import expire_documents
 
 _PROGRESS_LOG_SECONDS = 2
@@ -67,11 +67,13 @@ def create_app(settings: Settings) -> FastAPI:
     configure_logs(settings.log_level)
     stores = Stores(settings)
     access, metrics, traffic = Access(settings, stores.rates()), Metrics(), Traffic()
-    ledger, watch = stores.ledger(), StoreWatch(stores.objects)
+    ledger = stores.ledger()
     with suppress(StoreFailed):  # a disk that cannot be written must not stop the scoring
         ledger.verify()
-    store, volume = stores.documents(), Volume(settings.data_dir)
-    metrics.writable.set_function(lambda: not volume.fault)
+    store = stores.documents()
+    data_dir_watch = DataDirWatch(settings.data_dir)
+    store_watch = StoreWatch(stores.objects) if stores.objects else None
+    metrics.writable.set_function(lambda: not data_dir_watch.fault)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
@@ -79,8 +81,9 @@ def create_app(settings: Settings) -> FastAPI:
             asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_STORE_THREADS))
         async with open_manager(settings, _ProgressLog(), metrics, Accounts(ledger)) as manager:
             manager.start()
-            await volume.check()
-            chores = [*map(asyncio.create_task, (expire_documents(store, manager), volume.watch(), watch.run()))]
+            await data_dir_watch.update()
+            chores = [asyncio.create_task(watch.run()) for watch in (data_dir_watch, store_watch) if watch]
+            chores.append(asyncio.create_task(expire_documents(store, manager)))
             with closing(store):
                 yield {"manager": manager, "documents": store}
                 for chore in chores:
@@ -96,7 +99,7 @@ def create_app(settings: Settings) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,  # a generated client's name for it
     )
     app.state.traffic, app.state.measure = traffic, usage.measure
-    app.state.volume, app.state.store_watch = volume, watch
+    app.state.data_dir_watch, app.state.store_watch = data_dir_watch, store_watch
     scores = (scoring, classify, calibrations, documents, letters, prompts)
     others = (generate, analysis, translate, learning, features)
     compatible = (chat, completions, embeddings, speech, images, systemone, libretranslate)

@@ -14,6 +14,7 @@ from app.manager.manager import Manager
 from app.manager.model import State
 from app.routers.bodies import json_router
 from app.routers.services import Models
+from app.storage.watch import Watch
 
 router = json_router("operations")
 
@@ -70,13 +71,13 @@ async def ready(manager: Models, request: Request, response: Response) -> Readin
     A data_dir that cannot be written is among the `problems`, but the server stays ready, since it can still score.
     """
     waiting = {model.id: model.state for model in manager.not_ready()}
-    draining, store_error = request.app.state.traffic.draining, request.app.state.store_watch.fault
+    draining, store_error = request.app.state.traffic.draining, _store_error(request)
     response.status_code = 503 if waiting or store_error or draining else 200
     failures = (_without_paths(model.load_error, manager) for model in manager.not_ready())
     return Readiness(
         status="draining" if draining else "not_ready" if waiting or store_error else "ready",
         waiting_for=waiting,
-        problems=[fault for fault in (store_error, request.app.state.volume.fault, *failures) if fault],
+        problems=[fault for fault in (store_error, request.app.state.data_dir_watch.fault, *failures) if fault],
     )
 
 
@@ -86,7 +87,7 @@ async def health(manager: Models, request: Request) -> Health:
     """Each model's state and error. The status code is always 200."""
     states = {model.state for model in manager.models}
     fault = manager.accounts.fault if manager.accounts else None
-    unwritable, store_error = request.app.state.volume.fault, request.app.state.store_watch.fault
+    unwritable, store_error = request.app.state.data_dir_watch.fault, _store_error(request)
     degraded = "failed" in states or fault or unwritable or store_error
     return Health(
         data_dir_error=unwritable,
@@ -104,6 +105,11 @@ async def health(manager: Models, request: Request) -> Health:
             for model in manager.models
         },
     )
+
+
+def _store_error(request: Request) -> str | None:
+    watch: Watch | None = request.app.state.store_watch
+    return watch.fault if watch else None
 
 
 def _without_paths(message: str | None, manager: Manager) -> str | None:

@@ -1,39 +1,26 @@
-"""Tries the shared store every few seconds, so that the probes can say what is wrong with it without waiting."""
+"""Whether the shared store answers, grants every right, and honours conditional writes."""
 
-import asyncio
 import secrets
 import time
-
-import structlog
 
 from app.errors import OnepassError, Unsupported
 from app.storage.shared.objects import Objects
 from app.storage.shared.records import Records
-
-_WELL_SECONDS = 5
-_FAULTY_SECONDS = 1
-_UNTRIED = "The shared store has not answered yet."
+from app.storage.watch import Watch
 
 
-class StoreWatch:
-    def __init__(self, objects: Objects | None) -> None:
+class StoreWatch(Watch):
+    fault = "The shared store has not answered yet."
+    well_seconds, faulty_seconds = 5, 1
+    failed_event, recovered_event = "shared store failed", "shared store ready"
+
+    def __init__(self, objects: Objects) -> None:
+        super().__init__()
         self._objects = objects
         self._has_conditions = False
-        self.fault = _UNTRIED if objects else None
-
-    async def run(self) -> None:
-        """Runs for as long as the service does, and logs each change."""
-        while self._objects:
-            before, self.fault = self.fault, await asyncio.to_thread(self.check)
-            if self.fault and self.fault != before:
-                structlog.get_logger().error("shared store failed", reason=self.fault)
-            elif before and not self.fault:
-                structlog.get_logger().info("shared store ready")
-            await asyncio.sleep(_FAULTY_SECONDS if self.fault else _WELL_SECONDS)
 
     def check(self) -> str | None:
         """It needs each right that the stores need. `format` carries the version of the store as a whole."""
-        assert self._objects
         try:
             records = Records(self._objects, float)
             records.swap("format", records.read("format"), time.time())  # another replica may be quicker
