@@ -58,12 +58,14 @@ class Version(BaseModel):
 
 
 @router.get("/livez")
+@router.head("/livez", include_in_schema=False)
 async def alive() -> Alive:
     """The process answers."""
     return Alive()
 
 
 @router.get("/readyz", responses={503: {"model": Readiness}})
+@router.head("/readyz", include_in_schema=False)
 async def ready(manager: Models, request: Request, response: Response) -> Readiness:
     """503 until every required model has loaded and computed a token, while a shared store cannot be used, and once
     the server is shutting down.
@@ -82,7 +84,8 @@ async def ready(manager: Models, request: Request, response: Response) -> Readin
 
 
 @router.get("/health")
-@router.get("/healthz", include_in_schema=False)
+@router.head("/health", include_in_schema=False)
+@router.api_route("/healthz", methods=["GET", "HEAD"], include_in_schema=False)
 async def health(manager: Models, request: Request) -> Health:
     """Each model's state and error. The status code is always 200."""
     states = {model.state for model in manager.models}

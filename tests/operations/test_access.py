@@ -34,6 +34,20 @@ def test_every_route_but_the_probes_needs_a_key(guarded):
                 assert code in reply.text or path in ("/translate", "/detect")
 
 
+def test_the_probes_answer_head_as_they_answer_get(serve):
+    server = serve(api_key="secret")
+
+    def statuses():
+        replies = [server.http.head(path) for path in ("/livez", "/readyz", "/health", "/healthz")]
+        assert not any(reply.content for reply in replies)
+        return [reply.status_code for reply in replies]
+
+    assert statuses() == [200, 200, 200, 200]
+    server.with_key("secret").post("/v1/models/tiny/unload")
+    assert statuses() == [200, 503, 200, 200]
+    assert not any("head" in methods for methods in server.get("/openapi.json")["paths"].values())
+
+
 def test_libretranslates_client_sends_its_key_in_the_body(guarded):
     assert LibreTranslateAPI(guarded.url, "secret-ann").detect("Das ist ein kleines Haus.")[0]["language"] == "de"
     with pytest.raises(OSError, match="401"):
