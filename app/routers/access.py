@@ -2,30 +2,33 @@
 
 import asyncio
 import re
-import time
 from urllib.parse import unquote_plus
 
 from starlette.datastructures import Headers
 from starlette.types import Scope
 
-from app.errors import Busy, Forbidden, Unauthorized
+from app.errors import Forbidden, Unauthorized
 from app.keys import Key, Keys, is_loopback
 from app.manager.callers import Caller, current_caller
 from app.settings import Settings
+from app.storage.rates import Rates
 from app.storage.shared.rates import SharedRates
 
 PROBES = ("/livez", "/readyz", "/health", "/healthz")
 KEY_IN_BODY = ("/translate", "/detect")  # LibreTranslate's clients send it there
+NO_KEY_BEYOND_LOOPBACK = (
+    "Beyond loopback, anyone could use this server and read its documents. Set an API key (--api-key or "
+    "ONEPASS_API_KEY), or set ONEPASS_ALLOW_NO_KEY=true if something else guards it."
+)
 _OPEN = (*PROBES, "/", "/docs", "/openapi.json", "/languages")
 _FIELD = re.compile(rb'(?:^|&)api_key=([^&\s]+)|"api_?[kK]ey"\s*:\s*"([^"\\]+)"|name="api_key"\r\n\r\n(\S+)')
 
 
 class Access:
-    def __init__(self, settings: Settings, rates: SharedRates | None = None) -> None:
-        self._settings, self._rates = settings, rates
+    def __init__(self, settings: Settings, shared_rates: SharedRates | None = None) -> None:
+        self._settings, self._rates, self._shared_rates = settings, Rates(), shared_rates
         self.keys = Keys(settings)
         self._anonymous = Key("anonymous", "", True, settings.allowance())
-        self._buckets: dict[str, tuple[float, float]] = {}  # requests left, and when
 
     def check_origin(self, scope: Scope, headers: Headers) -> None:
         """Bodies need no Content-Type, so without this any web page could post to a local server. And a page whose
@@ -52,10 +55,10 @@ class Access:
         if is_open(scope["path"]):
             return Caller(admin=False)
         key = self._key(scope, headers, body)
-        if scope["path"] != "/metrics":
-            self._count(key)  # first, so that a flood is refused without a trip to the shared store
-            if self._rates and (rate := key.allowance.requests_per_minute):
-                await asyncio.to_thread(self._rates.count, key.name, rate)
+        if scope["path"] != "/metrics" and (rate := key.allowance.requests_per_minute):
+            self._rates.count(key.name, rate)  # first, so that a flood is refused without a trip to the shared store
+            if self._shared_rates:
+                await asyncio.to_thread(self._shared_rates.count, key.name, rate)
         deadline = asyncio.get_running_loop().time() + self._settings.request_seconds
         return Caller(key.name, key.owner, key.admin or len(self.keys) == 1, key.allowance, deadline)
 
@@ -77,25 +80,6 @@ class Access:
         if not (key := self.keys.find(secret.strip())):
             raise Unauthorized("The API key is not known to this server.", "invalid_api_key")
         return key
-
-    def _count(self, key: Key) -> None:
-        """A minute's requests may come at once."""
-        if not (rate := key.allowance.requests_per_minute):
-            return
-        now = time.monotonic()
-        left, then = self._buckets.get(key.name, (rate, now))
-        left = min(rate, left + (now - then) * rate / 60)
-        if left < 1:
-            error = Busy(f"This key may send {rate:,} requests a minute (requests_per_minute).", "rate_limited")
-            error.retry_after = (1 - left) * 60 / rate
-            raise error
-        self._buckets[key.name] = left - 1, now
-
-
-NO_KEY_BEYOND_LOOPBACK = (
-    "Beyond loopback, anyone could use this server and read its documents. Set an API key (--api-key or "
-    "ONEPASS_API_KEY), or set ONEPASS_ALLOW_NO_KEY=true if something else guards it."
-)
 
 
 def is_open(path: str) -> bool:
