@@ -9,8 +9,9 @@ from app.engines import extras
 from app.engines.card import Kind
 from app.errors import NotFound, Unsupported
 from app.manager.accounts import Accounts
+from app.manager.description import LoadListener
 from app.manager.metrics import Metrics
-from app.manager.model import LoadListener, Model, Shared
+from app.manager.model import Facilities, Model
 from app.manager.residency import Residency
 from app.settings import DEFAULT_VOICE, ModelSettings, Role, Settings
 from app.storage.stores import Stores
@@ -33,15 +34,15 @@ class Manager:
         self.states, self.calibrations = self.stores.states(), self.stores.calibrations()
         self.settings, self.metrics, self.accounts = settings, metrics, accounts
         self._residency = Residency(lambda: self.models, settings.memory_budget_bytes)
-        shared = Shared(settings, self.states, turn_file, on_progress, metrics, accounts, self._residency.admit)
-        self._configured = [Model(id_, entry, shared) for id_, entry in settings.served().items()]
+        facilities = Facilities(settings, self.states, turn_file, on_progress, metrics, accounts, self._residency.admit)
+        self._configured = [Model(id_, entry, facilities) for id_, entry in settings.served().items()]
         self._built_in: list[Model] = []
         if not self.of_kind("speech") and "speech" not in settings.roles:
             voice = ModelSettings(
                 source=DEFAULT_VOICE, aliases=_OPENAI_VOICE_MODELS, kind="speech", lazy=True, threads=settings.threads
             )
-            self._built_in.append(Model(DEFAULT_VOICE, voice, shared))
-        self._by_name = {name: each for each in (*self._built_in, *self._configured) for name in _names(each)}
+            self._built_in.append(Model(DEFAULT_VOICE, voice, facilities))
+        self._by_name = {name: each for each in (*self._built_in, *self._configured) for name in each.names}
         for role in (*_TEXT_ROLES, "speech", "image"):
             if filler := self.filling(role):
                 filler.roles.append(role)
@@ -77,7 +78,7 @@ class Manager:
 
     def named(self, name: str) -> Model:
         if name not in self._by_name:
-            known = ", ".join(name for model in self.models for name in _names(model))
+            known = ", ".join(name for model in self.models for name in model.names)
             message = f"There is no model {name[:200]!r}. Known: {known}."
             raise NotFound(message, "model_not_found", "model")
         return self._by_name[name]
@@ -106,10 +107,6 @@ def no_model_for(role: Role) -> Unsupported:
         f"No model has the {role} role. In the settings file, list one under `models` and name it in `roles.{role}`."
     )
     return Unsupported(message, "no_model_for_role", "model")
-
-
-def _names(model: Model) -> tuple[str, ...]:
-    return model.id, *model.settings.aliases
 
 
 @asynccontextmanager

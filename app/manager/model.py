@@ -9,43 +9,33 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-import msgspec
 import structlog
 
-from app.engines import extras
 from app.engines.base import EngineInfo
-from app.engines.card import Card, Kind
+from app.engines.card import Kind
 from app.engines.plan import Plan
-from app.errors import Busy, OnepassError, Unavailable, Unsupported
+from app.errors import Busy, OnepassError, Unavailable
 from app.manager import planning
 from app.manager.accounts import Accounts
 from app.manager.callers import current_caller
 from app.manager.child import Child, Listener, Outcome, T
+from app.manager.description import Description, LoadListener
 from app.manager.dispatch import Dispatcher
 from app.manager.metrics import Metrics
 from app.manager.probe import probe_letters
-from app.manager.profiles import profile_of
-from app.manager.sources import Fetch, Fetched, parse_source, recall
-from app.runtime.channel import Event, Progress, Pulse
+from app.runtime.channel import Progress, Pulse
 from app.runtime.protocol import Job, SpecialistJob, Start, kind_for
-from app.settings import ModelSettings, Profile, Role, Settings, is_piper
+from app.settings import ModelSettings, Role, Settings
 from app.storage.states import StateStore
 
 State = Literal["unloaded", "loading", "ready", "failed"]
-LoadListener = Callable[[str, Progress], None]
 
 _FIRST_RESTART_SECONDS = 0.5
 _LAST_RESTART_SECONDS = 60.0
-_KINDS: dict[Kind, str] = {
-    "language": "a language model",
-    "translator": "an encoder-decoder translator",
-    "speech": "a speech model",
-    "image": "an image model",
-}
 
 
 @dataclass
-class Shared:
+class Facilities:
     """What the models of one manager have in common."""
 
     settings: Settings
@@ -57,83 +47,40 @@ class Shared:
     admit: Callable[["Model", int], Awaitable[None]]  # makes room for so many bytes
 
 
-class Model:
-    def __init__(self, id_: str, settings: ModelSettings, shared: Shared) -> None:
-        self.id = id_
-        self.settings = settings
+class Model(Description):
+    def __init__(self, id_: str, settings: ModelSettings, facilities: Facilities) -> None:
+        super().__init__(id_, settings, facilities.settings.cache_dir, facilities.on_progress)
         self.roles: list[Role] = []
         self.state: State = "unloaded"
-        self.plan: Plan | None = None
-        self.profile = Profile()
         self.probes = False  # whether it is asked a test question as it loads
         self.letter_mass: float | None = None
         self.warnings: list[str] = []
-        self.fingerprint = ""
-        self.fingerprint_parts: planning.Parts | None = None
         self.info: EngineInfo | None = None
-        self.progress: Progress | None = None
         self.load_ms: float | None = None
         self.load_error: str | None = None
         self.queued = 0
         self.held_bytes = 0  # of the memory budget
         self.last_used = time.monotonic()
         self.resting = False  # it was unloaded to save memory, and counts as ready since it loads when it is needed
-        self._fetch = Fetch.of(settings, shared.settings.cache_dir)
-        self._shared = shared
-        self._dispatcher = Dispatcher(id_, shared.metrics, shared.accounts)
+        self._facilities = facilities
+        self._dispatcher = Dispatcher(id_, facilities.metrics, facilities.accounts)
         self._backing_off: asyncio.Future[None] | None = None
-        self._describing = asyncio.Lock()
         self._worker: Child | None = None
         self._loading: asyncio.Task[Child] | None = None
         self._watching: asyncio.Task[None] | None = None
         self._restart_seconds = _FIRST_RESTART_SECONDS
         self._log = structlog.get_logger().bind(model=id_)
-        shared.metrics.watch(id_, lambda: self.queued)
+        facilities.metrics.watch(id_, lambda: self.queued)
 
     @property
     def pid(self) -> int | None:
         return self._worker.pid if self._worker else None
-
-    @property
-    def kind(self) -> Kind:
-        """Until its files have been read, what the settings suggest."""
-        return self.plan.card.kind if self.plan else self.settings.kind or "language"
 
     def obstacle(self) -> OnepassError | None:
         """Why a request to it would fail, as far as is known without trying."""
         if self.load_error:
             return Unavailable(self.load_error, "model_not_ready")
         return None if self.plan else self._missing_extra() or self._missing_file()
-
-    def _missing_extra(self) -> OnepassError | None:
-        voice = "piper" if is_piper(self.settings.source) else "omnivoice"
-        engine = {"speech": voice, "image": "diffusers"}.get(self.settings.kind or "")
-        if not engine or extras.version_of(engine):
-            return None
-        return extras.missing(engine, f"The model '{self.id}' needs {engine}")
-
-    def _missing_file(self) -> OnepassError | None:
-        try:
-            parse_source(self.settings.source)
-        except OnepassError as error:
-            return error
-        return None
-
-    @property
-    def capabilities(self) -> list[str]:
-        if self.kind != "language":
-            return ["translate" if self.kind == "translator" else self.kind]
-        if self.plan and self.plan.card.window:
-            return ["generate", "analyze", "tokenize"]
-        with_cache = [
-            "documents",
-            "letter_score",
-            "generate",
-            "analyze",
-            "translate",
-            *(self.plan.card.chat_capabilities if self.plan else ()),
-        ]
-        return [*([] if self.settings.cache_bytes == 0 else with_cache), "features", "embeddings", "tokenize"]
 
     async def run(self, job: Job | SpecialistJob, result: type[T], listener: Listener | None = None) -> Outcome[T]:
         """Loads the model if need be. Cancelling the caller stops the work within one step."""
@@ -155,14 +102,6 @@ class Model:
         worker = await self.load()
         self._require(kinds)
         return worker
-
-    def _require(self, kinds: tuple[Kind, ...]) -> None:
-        if self.kind not in kinds:
-            needed = " or ".join(_KINDS[kind] for kind in kinds)
-            message = (
-                f"The model '{self.id}' is {_KINDS[self.kind]}, and this job needs {needed}. Name another `model`."
-            )
-            raise Unsupported(message, "wrong_kind_of_model", "model")
 
     @asynccontextmanager
     async def _in_queue(self) -> AsyncIterator[None]:
@@ -205,21 +144,10 @@ class Model:
         tasks = [task for task in (self._watching, self._loading) if task]
         worker, self._worker, self._loading, self._watching = self._worker, None, None, None
         self.state, self.info, self.resting, self.held_bytes = "unloaded", None, resting, 0
-        self._shared.metrics.pulse(self.id, Pulse())
+        self._facilities.metrics.pulse(self.id, Pulse())
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, *([worker.stop()] if worker else []), return_exceptions=True)
-
-    async def describe(self, *, download: bool = False) -> None:
-        """Fill in `plan` without loading weights. A hub GGUF can be described only after a download."""
-        async with self._describing:
-            if self.plan and self.plan.card.digest:
-                return
-            card = await asyncio.to_thread(recall, self._fetch)
-            if not (card or self.plan):
-                card = await self._ask_fetcher(preview=True) or (await self._card() if download else None)
-            if card and not self.fingerprint:
-                self._adopt(card)
 
     async def _load(self) -> Child:
         started = time.perf_counter()
@@ -243,45 +171,24 @@ class Model:
             self._log.warning(warning)
         return worker
 
-    async def _card(self) -> Card:
-        card = await asyncio.to_thread(recall, self._fetch) or await self._ask_fetcher(preview=False)
-        assert card
-        return card
-
-    async def _ask_fetcher(self, *, preview: bool) -> Card | None:
-        call = msgspec.structs.replace(self._fetch, preview=preview)
-        fetcher = await Child.start("app.manager.fetch")
-        try:
-            return (await fetcher.call(call, Fetched, self._note_progress)).value.card
-        finally:
-            await fetcher.stop()
-
-    def _adopt(self, card: Card) -> Plan:
-        self.profile = profile_of(self.settings, card)
-        self.plan = planning.make_plan(self.settings, card)
-        if card.digest:
-            self.fingerprint_parts = planning.fingerprint_parts(self.plan, self.profile)
-            self.fingerprint = planning.fingerprint(self.fingerprint_parts)
-        return self.plan
-
     async def _start_worker(self, plan: Plan) -> Child:
-        shared = self._shared
-        await shared.admit(self, plan.card.bytes + plan.cells * plan.card.bytes_per_token)
+        facilities = self._facilities
+        await facilities.admit(self, plan.card.bytes + plan.cells * plan.card.bytes_per_token)
         self._note_progress(Progress("load", 0, 0))
         start = Start(
             plan=plan,
             fingerprint=planning.state_fingerprint(plan),
-            state_folder=str(shared.states.folder),
-            state_disk_bytes=shared.states.capacity,
+            state_folder=str(facilities.states.folder),
+            state_disk_bytes=facilities.states.capacity,
             step_seconds=self.settings.step_seconds,
             feature_batch_tokens=self.settings.feature_batch_tokens,
-            turn_file=shared.turn_file,
-            shared_store=shared.settings.shared_store,
-            shared_state_bytes=int(shared.settings.shared_state_bytes),
+            turn_file=facilities.turn_file,
+            shared_store=facilities.settings.shared_store,
+            shared_state_bytes=int(facilities.settings.shared_state_bytes),
         )
         module = "app.runtime.worker" if plan.card.kind == "language" else "app.runtime.specialist"
-        inherited = [] if shared.turn_file is None else [shared.turn_file]
-        worker = await Child.start(module, inherited, partial(shared.metrics.pulse, self.id))
+        inherited = [] if facilities.turn_file is None else [facilities.turn_file]
+        worker = await Child.start(module, inherited, partial(facilities.metrics.pulse, self.id))
         try:
             self.info = (await worker.call(start, EngineInfo)).value
             if self.probes and "letter_score" in self.capabilities:
@@ -290,11 +197,6 @@ class Model:
             await worker.stop()
             raise
         return worker
-
-    def _note_progress(self, event: Event) -> None:
-        if isinstance(event, Progress):
-            self.progress = event
-            self._shared.on_progress(self.id, event)
 
     async def _watch(self, worker: Child) -> None:
         """Replace a worker that dies or hangs, waiting twice as long each time that it dies without having served."""
@@ -314,6 +216,6 @@ class Model:
     def _bury(self, worker: Child) -> None:
         self._worker, self.info, self.state, self.held_bytes = None, None, "failed", 0
         self.load_error = worker.ended.result().message
-        self._shared.metrics.restarts.labels(self.id).inc()
-        self._shared.metrics.pulse(self.id, Pulse())
+        self._facilities.metrics.restarts.labels(self.id).inc()
+        self._facilities.metrics.pulse(self.id, Pulse())
         self._log.error("worker died", reason=self.load_error)

@@ -177,7 +177,7 @@ class ModelList(BaseModel):
 async def list_models(manager: Models) -> ModelList:
     roles = {role: RoleReply.of(role, manager.filling(role)) for role in get_args(Role)}
     names = {CLIENT_DEFAULT_MODEL: manager.find(None, "score")}
-    names |= {name: m for m in manager.models if m.kind == "language" for name in (m.id, *m.settings.aliases)}
+    names |= {name: m for m in manager.models if m.kind == "language" for name in m.names}
     models = [
         SystemOneModel(name=name, description=f"{m.id} on Onepass", release_date="1970-01-01")
         for name, m in names.items()
