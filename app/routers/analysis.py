@@ -11,7 +11,7 @@ from app.manager.child import Outcome
 from app.manager.model import Model
 from app.routers.bodies import json_router
 from app.routers.replies import respond
-from app.routers.schema import ModelName, Stream, Strict, Usage
+from app.routers.schema import ModelName, Stream, Strict, Usage, unless_none
 from app.routers.services import Models
 from app.runtime.protocol import Analyzed
 from app.tasks.analysis import analyze, perplexity
@@ -48,7 +48,7 @@ class AnalyzeReply(BaseModel):
     perplexity: float | None = Field(description="Over every token but the first. Null for a single token.")
     model_stats: dict[str, float | int] = Field(description="Its sizes, and for CogNet each block's statistics.")
     causal: bool
-    note: str | None = Field(None, exclude_if=lambda value: value is None)
+    note: str | None = unless_none()
     usage: Usage
 
     @classmethod

@@ -9,9 +9,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from app.manager.child import Listener, Outcome
 from app.routers.bodies import json_router
-from app.routers.questions import Label, QuestionFields, ReadingFields, example_of, unless_none
+from app.routers.questions import Label, QuestionFields, ReadingFields, example_of
 from app.routers.replies import respond
-from app.routers.schema import ModelName, Stream, Usage, mistake
+from app.routers.schema import ModelName, Stream, Usage, mistake, unless_none
 from app.routers.services import Models, Owner
 from app.storage.calibrations import Calibration
 from app.tasks.decisions.calibrating import calibrate, name_problem

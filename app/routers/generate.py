@@ -13,7 +13,7 @@ from app.manager.model import Model
 from app.routers.bodies import json_router
 from app.routers.replies import reply, stream_progress
 from app.routers.sampling import MaxTokens, SamplingFields
-from app.routers.schema import Conversation, ModelName, Usage, mistake, turns
+from app.routers.schema import Conversation, ModelName, Usage, mistake, turns, unless_none
 from app.routers.services import Documents, Models, Owner
 from app.runtime.channel import Delta, FinishReason, TokenDetail
 from app.runtime.protocol import Chat, Generated, Instruction, Origin, Raw, Source
@@ -93,8 +93,8 @@ class TokenReply(BaseModel):
 
 class Piece(BaseModel):
     text: str
-    reasoning: str | None = Field(None, exclude_if=lambda value: value is None)
-    tokens: list[TokenReply] | None = Field(None, exclude_if=lambda value: value is None)
+    reasoning: str | None = unless_none()
+    tokens: list[TokenReply] | None = unless_none()
 
     @classmethod
     def of(cls, delta: Delta, body: GenerateFields, **more: Any) -> Self:

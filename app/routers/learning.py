@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_vali
 from app.manager.child import Listener, Outcome
 from app.routers.bodies import json_router
 from app.routers.replies import respond, timing
-from app.routers.schema import ModelName, Stream, Strict, Usage, mistake
+from app.routers.schema import ModelName, Stream, Strict, Usage, mistake, unless_empty
 from app.routers.services import Models
 from app.routers.translate import Target, Topic
 from app.settings import Settings
@@ -81,9 +81,9 @@ class CardReply(BaseModel):
     translation: str | None
     status: Literal["ok", "failed"] = Field(description="Of the translation.")
     problem: Problem | None
-    audio: str | None = Field(None, exclude_if=lambda value: not value, description="MP3, as a data: URL.")
-    audio_of: Literal["translation", "text"] | None = Field(None, exclude_if=lambda value: not value)
-    image: str | None = Field(None, exclude_if=lambda value: not value, description="JPEG, as a data: URL.")
+    audio: str | None = unless_empty("MP3, as a data: URL.")
+    audio_of: Literal["translation", "text"] | None = unless_empty()
+    image: str | None = unless_empty("JPEG, as a data: URL.")
     warnings: list[str] = Field(description="Why audio or a picture is missing.")
 
     @classmethod
@@ -107,7 +107,7 @@ class DeckReply(BaseModel):
 
 class CardsReply(BaseModel):
     cards: list[CardReply]
-    file: DeckReply | None = Field(None, exclude_if=lambda value: not value, description="For an export in a stream.")
+    file: DeckReply | None = unless_empty("For an export in a stream.")
     usage: Usage
 
     @classmethod

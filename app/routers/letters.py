@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from app.manager.child import Outcome
 from app.routers.bodies import json_router
 from app.routers.replies import respond
-from app.routers.schema import Conversation, ModelName, Stream, Strict, TokenId, TopToken, Usage, turns
+from app.routers.schema import Conversation, ModelName, Stream, Strict, TokenId, TopToken, Usage, turns, unless_none
 from app.routers.services import Models
 from app.runtime.protocol import LetterForm, ReadLetters
 from app.tasks.letters import LetterScores, score_letters
@@ -60,8 +60,8 @@ class LetterResult(BaseModel):
     mass: float
     top_token: TopToken
     top_is_letter: bool
-    token_logprobs: dict[int, float] | None = Field(None, exclude_if=lambda value: value is None)
-    label_logprobs: dict[str, float] | None = Field(None, exclude_if=lambda value: value is None)
+    token_logprobs: dict[int, float] | None = unless_none()
+    label_logprobs: dict[str, float] | None = unless_none()
     prompt_tokens: int
 
     @classmethod

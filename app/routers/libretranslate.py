@@ -14,9 +14,8 @@ from starlette.exceptions import HTTPException
 from app.errors import BadInput, OnepassError
 from app.routers.bodies import check_strings, parse_json
 from app.routers.errors import describe_error, error_headers
-from app.routers.openai.schema import Compatible
 from app.routers.replies import reply
-from app.routers.schema import Body, parse
+from app.routers.schema import Body, Compatible, parse, unless_none
 from app.routers.services import Models
 from app.routers.translate import Texts, TranslateBody
 from app.tasks.text_files import decode_text
@@ -81,8 +80,8 @@ class Detected(BaseModel):
 
 class LibreReply(BaseModel):
     translatedText: str | list[str]
-    detectedLanguage: Detected | list[Detected] | None = Field(None, exclude_if=lambda value: value is None)
-    alternatives: list[str] | list[list[str]] | None = Field(None, exclude_if=lambda value: value is None)
+    detectedLanguage: Detected | list[Detected] | None = unless_none()
+    alternatives: list[str] | list[list[str]] | None = unless_none()
 
 
 class LibreLanguage(BaseModel):

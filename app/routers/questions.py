@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, model_validator
 
 from app.manager.callers import current_caller
 from app.manager.manager import Manager
-from app.routers.schema import Strict, mistake
+from app.routers.schema import Strict, mistake, unless_none
 from app.storage.calibrations import Calibration
 from app.tasks.decisions.answers import Answer
 from app.tasks.decisions.examples import Example, match_labels
@@ -19,11 +19,6 @@ from app.tasks.scoring import require_text
 
 MAX_OPTIONS = 1000
 Label = str | int | bool | list[str]
-
-
-def unless_none(description: str | None = None) -> Any:
-    """A field of a reply that is left out when it is null."""
-    return Field(None, exclude_if=lambda value: value is None, description=description)
 
 
 class ReadingFields(Strict):

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
@@ -34,6 +34,16 @@ def mistake(message: str, field: str = "") -> PydanticCustomError:
     return PydanticCustomError("mistake", "{message}", {"message": message, "field": field})
 
 
+def unless_none(description: str | None = None) -> Any:
+    """A field of a reply that is left out when it is null."""
+    return Field(None, exclude_if=lambda value: value is None, description=description)
+
+
+def unless_empty(description: str | None = None) -> Any:
+    """A field of a reply that is left out when it is null or empty."""
+    return Field(None, exclude_if=lambda value: not value, description=description)
+
+
 class Strict(BaseModel):
     """A native request. Unknown fields are refused by name, and no value is turned into another type."""
 
@@ -58,6 +68,20 @@ class Strict(BaseModel):
         if sum(getattr(self, name) is not None for name in names) != 1:
             raise mistake(f"Give exactly one of {' and '.join(f'`{name}`' for name in names)}.", names[0])
         return self
+
+
+class Compatible(Strict):
+    """Null means the default, as it does for OpenAI. Fields in `harmless` are ignored; any other unknown
+    field is refused, since it might have changed the result."""
+
+    harmless: ClassVar[frozenset[str]] = frozenset()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_fields(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            data = {key: value for key, value in data.items() if value is not None and key not in cls.harmless}
+        return cls.refuse_unknown_fields(data)
 
 
 Body = TypeVar("Body", bound=BaseModel)

@@ -10,10 +10,9 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 from app.errors import BadInput, OnepassError, Unsupported
 from app.routers.bodies import JsonRoute
 from app.routers.errors import ERROR_RESPONSES
-from app.routers.openai.schema import Compatible
-from app.routers.questions import MAX_OPTIONS, DecisionFields, named_calibrations, unless_none
+from app.routers.questions import MAX_OPTIONS, DecisionFields, named_calibrations
 from app.routers.replies import reply
-from app.routers.schema import ModelName, Usage, mistake
+from app.routers.schema import Compatible, ModelName, Usage, mistake, unless_none
 from app.routers.services import Models
 from app.runtime.channel import Cost
 from app.tasks.decisions.answers import Answer

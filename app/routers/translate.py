@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 from app.manager.child import Listener, Outcome
 from app.routers.bodies import json_router
 from app.routers.replies import respond
-from app.routers.schema import ModelName, Stream, Strict, Usage, mistake
+from app.routers.schema import ModelName, Stream, Strict, Usage, mistake, unless_empty
 from app.routers.services import Models
 from app.settings import Settings
 from app.tasks.translation.checks import Problem
@@ -68,10 +68,8 @@ class TranslationReply(BaseModel):
     problem: Problem | None
     attempts: int = Field(description="The most that one of its sentences took; 0 if the model was not asked.")
     source: str | None = Field(description="The language given or detected; null for a text without words.")
-    failures: list[Failure] | None = Field(None, exclude_if=lambda value: not value, description="By sentence.")
-    partial: str | None = Field(
-        None, exclude_if=lambda value: not value, description="For a failed item: with those sentences untranslated."
-    )
+    failures: list[Failure] | None = unless_empty("By sentence.")
+    partial: str | None = unless_empty("For a failed item: with those sentences untranslated.")
 
     @classmethod
     def of(cls, item: Translation, fallback: str | None) -> Self:

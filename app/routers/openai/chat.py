@@ -11,9 +11,8 @@ from pydantic import ConfigDict, Field, model_validator
 from app.routers.bodies import json_router
 from app.routers.openai.messages import ChatMessage, NamedTool, Tool
 from app.routers.openai.replies import ChatReply, Completion, CompletionFields, Json, spelled
-from app.routers.openai.schema import Compatible
 from app.routers.sampling import MaxTokens
-from app.routers.schema import mistake
+from app.routers.schema import Compatible, mistake
 from app.routers.services import Models
 from app.runtime.channel import Delta, ToolCall
 from app.runtime.protocol import Chat, Toolset

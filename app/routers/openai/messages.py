@@ -7,8 +7,7 @@ from pydantic import Field, model_validator
 
 from app.errors import BadInput
 from app.routers.bodies import load_json
-from app.routers.openai.schema import Compatible
-from app.routers.schema import TextPart, joined, mistake
+from app.routers.schema import Compatible, TextPart, joined, mistake
 from app.runtime.protocol import Function
 
 FunctionName = Annotated[str, Field(pattern=r"^[\w.:-]{1,128}$")]

@@ -1,13 +1,13 @@
-"""What the compatible routes have in common."""
+"""What OpenAI's routes have in common."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from app.errors import BadInput, TooLarge
-from app.routers.schema import ModelName, Strict, TokenId
+from app.routers.schema import Compatible, ModelName, TokenId
 
 Texts = Annotated[
     str
@@ -22,20 +22,6 @@ def each_text(texts: Texts) -> list[str | list[int]]:
         return [texts]
     ids = [item for item in texts if isinstance(item, int)]
     return [ids] if ids else [item for item in texts if not isinstance(item, int)]
-
-
-class Compatible(Strict):
-    """Null means the default, as it does for OpenAI. Fields in `harmless` are ignored; any other unknown
-    field is refused, since it might have changed the result."""
-
-    harmless: ClassVar[frozenset[str]] = frozenset()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _name_unknown_fields(cls, data: Any) -> Any:
-        if isinstance(data, dict):
-            data = {key: value for key, value in data.items() if value is not None and key not in cls.harmless}
-        return cls.refuse_unknown_fields(data)
 
 
 class CompatibleBody(Compatible):

@@ -7,8 +7,9 @@ from pydantic import ConfigDict, Field
 
 from app.engines.specialists import AudioFormat, Utterance
 from app.routers.bodies import json_router
-from app.routers.openai.schema import Compatible, CompatibleBody, openai_statuses
+from app.routers.openai.schema import CompatibleBody, openai_statuses
 from app.routers.replies import timing
+from app.routers.schema import Compatible
 from app.routers.services import Models
 from app.tasks.media import MAX_SPOKEN_CHARACTERS, speak, voice_for
 
