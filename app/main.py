@@ -29,6 +29,7 @@ from app.routers import (
     libretranslate,
     models,
     operations,
+    prometheus,
     prompts,
     scoring,
     systemone,
@@ -98,12 +99,12 @@ def create_app(settings: Settings) -> FastAPI:
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,  # a generated client's name for it
     )
-    app.state.traffic, app.state.measure = traffic, usage.measure
+    app.state.traffic, app.state.measure = traffic, prometheus.measure
     app.state.data_dir_watch, app.state.store_watch = data_dir_watch, store_watch
     scores = (scoring, classify, calibrations, documents, letters, prompts)
     others = (generate, analysis, translate, learning, features)
     compatible = (chat, completions, embeddings, speech, images, systemone, libretranslate)
-    for module in (*scores, *others, *compatible, models, operations, usage):
+    for module in (*scores, *others, *compatible, models, operations, usage, prometheus):
         app.include_router(module.router)
     install_schema(app)
     install_playground(app)

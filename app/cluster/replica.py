@@ -20,7 +20,7 @@ from app.errors import Unavailable
 from app.keys import is_loopback
 from app.main import create_app
 from app.manager.manager import Manager
-from app.routers.usage import measure
+from app.routers.prometheus import measure
 from app.settings import Settings
 
 _METRICS_SECONDS = 8

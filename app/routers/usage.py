@@ -1,19 +1,14 @@
-"""The usage ledger, and the metrics."""
+"""What a key has used, and what is left of its budget."""
 
-import asyncio
 from collections import defaultdict
 from datetime import date
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal
 
-from fastapi import Query, Request, Response
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from prometheus_client.registry import Collector
+from fastapi import Query
 from pydantic import BaseModel, Field
 
 from app.manager.accounts import caps_of, period_of
 from app.manager.callers import current_caller
-from app.manager.manager import Manager
-from app.manager.model import State
 from app.routers.bodies import json_router
 from app.routers.services import Models
 from app.storage.ledger import Use, total
@@ -73,21 +68,3 @@ async def usage(
             remaining={name: max(0, cap - spent[name]) for name, cap in caps.items()},
         ),
     )
-
-
-@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-async def metrics(manager: Models, request: Request) -> Response:
-    """For Prometheus. On Ray Serve, those of every replica."""
-    return Response(generate_latest(await request.app.state.measure(manager)), media_type=CONTENT_TYPE_LATEST)
-
-
-async def measure(manager: Manager) -> Collector:
-    """This process's metrics, brought up to date."""
-    own = manager.metrics
-    for model in manager.models:
-        for state in get_args(State):
-            own.model_state.labels(model.id, state).set(model.state == state)
-    sizes = await asyncio.to_thread(manager.states.sizes)
-    own.states.labels("", "disk").set(len(sizes))  # the models share the disk
-    own.state_bytes.labels("", "disk").set(sum(sizes))
-    return own.registry

@@ -1,0 +1,33 @@
+"""GET /metrics."""
+
+import asyncio
+from typing import get_args
+
+from fastapi import Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.registry import Collector
+
+from app.manager.manager import Manager
+from app.manager.model import State
+from app.routers.bodies import json_router
+from app.routers.services import Models
+
+router = json_router("operations")
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+async def metrics(manager: Models, request: Request) -> Response:
+    """For Prometheus. On Ray Serve, those of every replica."""
+    return Response(generate_latest(await request.app.state.measure(manager)), media_type=CONTENT_TYPE_LATEST)
+
+
+async def measure(manager: Manager) -> Collector:
+    """This process's metrics, brought up to date."""
+    own = manager.metrics
+    for model in manager.models:
+        for state in get_args(State):
+            own.model_state.labels(model.id, state).set(model.state == state)
+    sizes = await asyncio.to_thread(manager.states.sizes)
+    own.states.labels("", "disk").set(len(sizes))  # the models share the disk
+    own.state_bytes.labels("", "disk").set(sum(sizes))
+    return own.registry
