@@ -1,5 +1,6 @@
 """Downloads a model's files into the Hugging Face cache, and no more of them than are needed."""
 
+import errno
 import io
 import json
 import re
@@ -165,8 +166,8 @@ def _explain(repository: str, error: Exception) -> OnepassError:
     if isinstance(error, errors.OfflineModeIsEnabled):
         message = f"Cannot download {repository}: HF_HUB_OFFLINE is set. Unset it, or give a local file or folder."
         return Unavailable(message, "download_failed")
-    if isinstance(error, OSError) and error.errno in (13, 28, 30):
-        advice = "Free some space, or set" if error.errno == 28 else "Set"
+    if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.ENOSPC, errno.EROFS):
+        advice = "Free some space, or set" if error.errno == errno.ENOSPC else "Set"
         message = f"Cannot store {repository}: {error.strerror}. {advice} HF_HOME to another folder."
         return StoreFailed(message, "store_failed")
     reason = (str(error).splitlines() or [type(error).__name__])[0].rstrip(". ")

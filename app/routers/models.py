@@ -106,10 +106,8 @@ class ModelReply(BaseModel):
             reply.languages, reply.voices = list(card.languages) or None, list(card.voices) or None
             reply.selection, reply.window, reply.checkpoints = card.reason, card.window, card.checkpoints or None
             reply.threads = plan.threads
-            reply.weights_bytes, reply.cache_bytes = (
-                card.bytes or None,
-                0 if card.window else plan.cells * card.bytes_per_token,
-            )
+            reply.weights_bytes = card.bytes or None
+            reply.cache_bytes = 0 if card.window else plan.cells * card.bytes_per_token
         return reply
 
 

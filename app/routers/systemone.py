@@ -1,7 +1,6 @@
 """POST /v1/systemone: the System One decision API, on top of document scoring."""
 
 import secrets
-from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from fastapi import APIRouter, Request, Response
@@ -136,7 +135,7 @@ async def system_one(body: SystemOneBody, manager: Models) -> Response:
         await model.loaded_plan()
         # A model that was tuned for this API needs no debiasing; any other does.
         policy = body.policy().over(Policy(orders=1 if model.profile.prompt_format == "systemone" else "best"))
-        options = replace(ScoreOptions(policy=policy), calibrations=await named_calibrations(manager, [policy]))
+        options = ScoreOptions(policy=policy, calibrations=await named_calibrations(manager, [policy]))
         try:
             outcome = await score(model, text, open_ones, options)
         except OnepassError as error:

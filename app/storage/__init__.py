@@ -1,1 +1,1 @@
-"""What outlives a process: documents and saved states."""
+"""What outlives a process: documents, calibrations, usage, saved states and feature files."""

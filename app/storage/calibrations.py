@@ -77,7 +77,7 @@ class CalibrationStore:
         with self._database.transaction() as database:
             found = database.execute("DELETE FROM calibrations WHERE owner = ? AND name = ?", (owner, name)).rowcount
         if not found:
-            self.get(name, owner)
+            raise unknown_calibration(name, self.all(owner))
 
     def close(self) -> None:
         self._database.close()

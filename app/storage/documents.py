@@ -15,7 +15,6 @@ import msgspec
 from app.errors import NotFound, OnepassError, StoreFailed
 from app.storage.database import Database
 
-FORMAT_VERSION = 2
 Overflow = Literal["refuse", "windows"]
 
 _MIGRATIONS = (

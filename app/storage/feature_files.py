@@ -108,7 +108,8 @@ def open_feature_files(
             return stack.enter_context(path_of(out, suffix).open("a+b"))
 
         # Checked before any file is made, and again once no other run can change them.
-        overwrite or _resumes(out, manifest, replace_complete)
+        if not overwrite:
+            _resumes(out, manifest, replace_complete)
         records = opened(".bin")
         try:
             fcntl.flock(records, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 
 from app.storage.database import Database
 
-FORMAT_VERSION = 1
 _MIGRATIONS = (
     (
         """CREATE TABLE usage (
