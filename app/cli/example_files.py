@@ -14,7 +14,8 @@ from app.routers.schema import parse
 from app.routers.scoring import ScoreBody
 from app.tasks.decisions.examples import Example
 from app.tasks.questions import Policy, QuestionType
-from app.tasks.tables.reader import Table, open_table
+from app.tasks.tables.reader import open_table
+from app.tasks.tables.table import Table, other_names
 
 MAX_ROWS = 100_000
 _NAMES = {
@@ -85,10 +86,12 @@ def _counted(cell: Any, example: Example) -> dict[str, str]:
 
 
 def _columns(table: Table, flags: Flags, labelled: bool) -> dict[str, str]:
-    found = {"text": table.column(flags.text_column, _NAMES["text"], required=True, flag="--text-column")}
+    """A column that a flag names is not also read for its name: the texts may stand under `question`."""
+    names = {field: other_names(usual, flags.text_column, flags.label_column) for field, usual in _NAMES.items()}
+    found = {"text": table.column(flags.text_column, names["text"], required=True, flag="--text-column")}
     if labelled:
-        found["label"] = table.column(flags.label_column, _NAMES["label"], required=True, flag="--label-column")
-    found |= {field: table.column(None, _NAMES[field], required=False, flag="") for field in list(_NAMES)[2:]}
+        found["label"] = table.column(flags.label_column, names["label"], required=True, flag="--label-column")
+    found |= {field: table.column(None, names[field], required=False, flag="") for field in list(names)[2:]}
     if not (flags.question or found["question"]):
         raise BadInput(f"{table.name} has no column of questions. Give one for all rows with --question.", "bad_table")
     return {field: name for field, name in found.items() if name}

@@ -71,3 +71,11 @@ def test_a_label_matches_whether_its_accent_is_composed_or_not(tmp_path):
     (tmp_path / "rows.tsv").write_text("text\tlabel\nGood.\tcafe\u0301\n", "utf-8")
     flags = Flags("Where?", ["café", "bar"], None, None, None, None)
     assert read_examples(tmp_path / "rows.tsv", flags, labelled=True)[0].labels == ("café",)
+
+
+def test_a_column_that_a_flag_names_is_read_as_nothing_else(tmp_path):
+    (tmp_path / "rows.csv").write_text("Question,type\nWhere is Oslo?,choice\n")
+    flags = Flags("What does it ask for?", ["choice", "ordinal"], "ordinal", "question", "type", None)
+    (example,) = read_examples(tmp_path / "rows.csv", flags, labelled=True)
+    assert (example.text, example.labels) == ("Where is Oslo?", ("choice",))
+    assert (example.question.text, example.question.type) == ("What does it ask for?", "ordinal")

@@ -10,8 +10,8 @@ import xxhash
 
 from app.errors import BadInput
 from app.tasks.files.read import SUFFIXES
-from app.tasks.tables.reader import Table, TableRow, open_table
-from app.tasks.tables.table import plain_name
+from app.tasks.tables.reader import open_table
+from app.tasks.tables.table import Table, TableRow, other_names, plain_name
 
 Note = Callable[[str], None]
 
@@ -81,7 +81,9 @@ class Input:
                 yield from self._rows(table, note)
 
     def _rows(self, table: Table, note: Note) -> Iterator[Item]:
-        text = table.column(self.text_column, _TEXT_COLUMNS, required=True, flag="--text-column")
+        # The ids may stand under `document`. They are taken for the texts only if no other column could be.
+        usual = list(dict.fromkeys([*other_names(_TEXT_COLUMNS, self.id_column), *_TEXT_COLUMNS]))
+        text = table.column(self.text_column, usual, required=True, flag="--text-column")
         leading = [name for name in table.columns[:1] if plain_name(name).endswith(" id")]
         id_ = table.column(self.id_column, ["id", *leading], required=False, flag="--id-column")
         assert text is not None

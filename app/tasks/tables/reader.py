@@ -13,9 +13,7 @@ from app.errors import BadInput
 from app.tasks.rows import read_lines
 from app.tasks.tables.delimited import read_delimited
 from app.tasks.tables.json_lines import read_json_lines
-from app.tasks.tables.table import Table, TableRow, bad_table
-
-__all__ = ["Table", "TableRow", "open_table"]
+from app.tasks.tables.table import Table, bad_table
 
 
 @contextmanager

@@ -70,5 +70,10 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_\-\u200b]+", " ", name[:200]).strip().casefold()
 
 
+def other_names(names: Sequence[str], *taken: str | None) -> list[str]:
+    plain = {plain_name(name) for name in taken if name}
+    return [name for name in names if plain_name(name) not in plain]
+
+
 def bad_table(message: str) -> BadInput:
     return BadInput(message, "bad_table")

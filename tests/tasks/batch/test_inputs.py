@@ -1,0 +1,11 @@
+import pytest
+
+from app.tasks.batch.inputs import Input, Item
+
+
+@pytest.mark.parametrize(
+    ("table", "text"), [("document,body\na.pdf,Hello\n", "Hello"), ("document,year\na.pdf,2024\n", "a.pdf")]
+)
+def test_the_ids_are_taken_for_the_texts_only_if_no_other_column_could_be(tmp_path, table, text):
+    (tmp_path / "in.csv").write_text(table)
+    assert list(Input(tmp_path / "in.csv", 100, id_column="Document").items()) == [Item("a.pdf", text)]
