@@ -12,7 +12,21 @@ from app.routers.bodies import check_strings, load_json
 from app.tasks.text_files import read_text
 
 _NUMBERS = ("letters", "orders", "evidence", "min_confidence")
+_NULLS = ("~", "null", "Null", "NULL")
 _YAML_START = re.compile(r"(?:(?:#.*|---)?\n)*\s*(?:questions:|-\s+(?:\{|(?:id|type|question|options):))")
+
+
+class _AsTyped(yaml.BaseLoader):
+    """Every value is a string: options such as No, 007 or 1.10 are labels, not a boolean and numbers."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """PyYAML keeps the last of two equal keys, so a forgotten dash would lose a question."""
+        mapping, seen = super().construct_mapping(node, deep), set()
+        for key, _ in node.value:
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value[:80]!r} appears twice", problem_mark=key.start_mark)
+            seen.add(key.value)
+        return mapping
 
 
 def read_questions(path: Path, limit: int) -> list[Any]:
@@ -48,18 +62,27 @@ def _from_json(text: str, name: str) -> Any:
 
 def _from_yaml(text: str, name: str) -> Any:
     try:
-        # Every value stays as typed: options such as No, 007 or 1.10 are labels, not a boolean and numbers.
-        found = yaml.load(text, yaml.BaseLoader)
+        found = yaml.load(text, _AsTyped)
+    except RecursionError:
+        raise BadInput(f"{name} is nested too deeply. Flatten it.", "bad_questions") from None
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         raise _broken(name, mark.line + 1 if mark else 1, getattr(error, "problem", str(error))) from None
     check_strings(found, name)
     questions = found.get("questions", [found]) if isinstance(found, dict) else found
     for question in questions or []:
-        for name in _NUMBERS if isinstance(question, dict) else ():
-            if re.fullmatch(r"[0-9]{0,9}\.?[0-9]{1,18}", digits := str(question.get(name))):
-                question[name] = float(digits) if "." in digits else int(digits)
+        if isinstance(question, dict):
+            _restore_types(question)
     return found
+
+
+def _restore_types(question: dict[str, Any]) -> None:
+    """For the fields that hold no label."""
+    for field in _NUMBERS:
+        if re.fullmatch(r"[0-9]{0,9}\.?[0-9]{1,18}", digits := str(question.get(field))):
+            question[field] = float(digits) if "." in digits else int(digits)
+    if isinstance(options := question.get("options"), dict):
+        question["options"] = {label: None if note in _NULLS else note for label, note in options.items()}
 
 
 def _broken(name: str, line: int, problem: str) -> BadInput:

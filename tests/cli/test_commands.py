@@ -111,6 +111,26 @@ def test_a_broken_line_of_a_questions_file_is_named(tmp_path):
         read_questions(tmp_path / "q.jsonl", 10**6)
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("- question: Cats?\n  question: Dogs?\n", "line 2: 'question' appears twice"),
+        ("questions: ['Cats?']\nquestions: ['Dogs?']\n", "line 2: 'questions' appears twice"),
+        ("- question: Which?\n  options: {a: one, b: two, a: three}\n", "line 2: 'a' appears twice"),
+        pytest.param("- " * 2000 + "a", "nested too deeply", id="deep"),
+    ],
+)
+def test_yaml_that_cannot_be_read_whole_is_refused(tmp_path, text, words):
+    (tmp_path / "q.yaml").write_text(text)
+    with pytest.raises(BadInput, match=words):
+        read_questions(tmp_path / "q.yaml", 10**6)
+
+
+def test_null_in_yaml_is_no_description_but_may_be_a_label(tmp_path):
+    (tmp_path / "q.yaml").write_text("- question: Which?\n  options: {a: null, b: ~, null: void}\n")
+    assert read_questions(tmp_path / "q.yaml", 10**6)[0]["options"] == {"a": None, "b": None, "null": "void"}
+
+
 def test_doctor_says_how_a_model_would_run_or_why_not(onepass):
     report = onepass("doctor", ROOT / "tests/data/gemma3", "--device", "cpu", "--engine", "auto")
     assert "llamacpp: 0." in report and "on cpu, precision f32, because the converter to GGUF does not cover" in report
