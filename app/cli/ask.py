@@ -5,25 +5,20 @@ from collections.abc import Awaitable
 from pathlib import Path
 from typing import Annotated, Any
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 from typer import Argument, Option
 
 from app.cli import options
+from app.cli.answer_table import print_answers
 from app.cli.local import run_with_manager
-from app.cli.progress import ProgressDisplay, printable, say
+from app.cli.progress import ProgressDisplay, say
 from app.errors import BadInput
 from app.manager.child import Outcome
 from app.manager.manager import Manager
 from app.settings import load_settings
 from app.storage.documents import Overflow
-from app.tasks.questions import one_line
-from app.tasks.scoring import Answer, Answers, require_text
+from app.tasks.questions import require_text
+from app.tasks.scoring import Answers
 from app.tasks.text_files import read_bytes
-
-_BAR_WIDTH = 20
-_SHOWN_LABELS = 6
 
 
 @options.with_model_flags
@@ -82,43 +77,4 @@ def ask(
     if json:
         print(ScoreReply.of(outcome).model_dump_json(indent=2))
     else:
-        _print_table(outcome)
-
-
-def _print_table(outcome: Outcome[Answers]) -> None:
-    console = Console()
-    block = "█" if console.encoding.startswith("utf") else "#"
-    table = Table("Question", "Answer", "Probability", box=None, pad_edge=False)
-    table.columns[0].overflow = table.columns[1].overflow = "fold"
-    table.columns[2].no_wrap = True
-    for answer in outcome.value.answers:
-        chosen = answer.label if isinstance(answer.label, list) else [answer.label]
-        ranked = sorted(answer.probabilities.items(), key=lambda item: -item[1])
-        rows = [
-            (_plain(label, "bold" if label in chosen else "dim"), f"{p:6.1%} {block * round(p * _BAR_WIDTH)}")
-            for label, p in ranked[:_SHOWN_LABELS]
-        ]
-        if rest := ranked[_SHOWN_LABELS:]:
-            rows.append((_plain(f"({len(rest)} more)", "dim"), f"{sum(p for _, p in rest):6.1%}"))
-        table.add_row()
-        bars = (Text(bar, "dim" if index else "green") for index, (_, bar) in enumerate(rows))
-        table.add_row(_described(answer), Text("\n").join(label for label, _ in rows), Text("\n").join(bars))
-    console.print(table)
-    cost = outcome.cost
-    summary = f"\n{outcome.value.model}: computed {cost.computed_tokens:,} of {cost.input_tokens:,} prompt tokens"
-    Console(stderr=True).print(_plain(f"{summary} in {cost.compute_seconds:.1f} s", "dim"), soft_wrap=True)
-
-
-def _described(answer: Answer) -> Text:
-    lines = [_plain(answer.question.text)]
-    if answer.needs_review:
-        doubt = "parts of the text disagree" if answer.conflict else "the orders disagree" * (answer.agreement < 1)
-        lines.append(_plain(f"Needs review: {doubt or 'the model is unsure'}.", "yellow"))
-    for each in answer.evidence or []:
-        lines.append(_plain(f"> {one_line(each.text)}" + (f" (page {each.page})" if each.page else ""), "dim"))
-    return Text("\n").join(lines)
-
-
-def _plain(text: str, style: str = "") -> Text:
-    """Users' words are not markup."""
-    return Text(printable(text), style)
+        print_answers(outcome)

@@ -1,0 +1,61 @@
+"""The answers of `onepass ask`, for a terminal."""
+
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from app.cli.progress import printable
+from app.manager.child import Outcome
+from app.tasks.decisions.answers import Answer
+from app.tasks.questions import one_line
+from app.tasks.scoring import Answers
+
+_BAR_WIDTH = 20
+_SHOWN_LABELS = 6
+
+
+def print_answers(outcome: Outcome[Answers]) -> None:
+    console = Console()
+    block = "█" if console.encoding.startswith("utf") else "#"
+    table = Table("Question", "Answer", "Probability", box=None, pad_edge=False)
+    table.columns[0].overflow = table.columns[1].overflow = "fold"
+    table.columns[2].no_wrap = True
+    for answer in outcome.value.answers:
+        labels, bars = zip(*_label_rows(answer, block), strict=True)
+        table.add_row()
+        table.add_row(_described(answer), Text("\n").join(labels), Text("\n").join(bars))
+    console.print(table)
+    cost = outcome.cost
+    summary = f"\n{outcome.value.model}: computed {cost.computed_tokens:,} of {cost.input_tokens:,} prompt tokens"
+    Console(stderr=True).print(_plain(f"{summary} in {cost.compute_seconds:.1f} s", "dim"), soft_wrap=True)
+
+
+def _label_rows(answer: Answer, block: str) -> Iterator[tuple[Text, Text]]:
+    """Every chosen label, and the likeliest of the others."""
+    chosen = answer.label if isinstance(answer.label, list) else [answer.label]
+    ranked = sorted(answer.probabilities.items(), key=lambda item: -item[1])
+    shown = max(_SHOWN_LABELS, len(chosen))
+    for label, p in ranked[:shown]:
+        bar = f"{p:6.1%} {block * round(p * _BAR_WIDTH)}"
+        yield _plain(label, "bold" if label in chosen else "dim"), Text(bar, "green" if label in chosen else "dim")
+    if rest := [p for _, p in ranked[shown:]]:
+        # The options of a multi_label question are asked one by one, so their sum is no probability.
+        figure = f"{rest[0]:6.1%} or less" if answer.question.type == "multi_label" else f"{sum(rest):6.1%}"
+        yield _plain(f"({len(rest)} more)", "dim"), Text(figure, "dim")
+
+
+def _described(answer: Answer) -> Text:
+    lines = [_plain(answer.question.text)]
+    if answer.needs_review:
+        doubt = "parts of the text disagree" if answer.conflict else "the orders disagree" * (answer.agreement < 1)
+        lines.append(_plain(f"Needs review: {doubt or 'the model is unsure'}.", "yellow"))
+    for each in answer.evidence or []:
+        lines.append(_plain(f"> {one_line(each.text)}" + (f" (page {each.page})" if each.page else ""), "dim"))
+    return Text("\n").join(lines)
+
+
+def _plain(text: str, style: str = "") -> Text:
+    """Users' words are not markup."""
+    return Text(printable(text), style)
