@@ -264,6 +264,13 @@ def test_word_pages_count_only_if_they_add_up():
     assert parsed(make_docx(["Far more than a page. " * 999]), "a.docx").pages == ()
 
 
+def test_a_raised_number_in_word_keeps_its_sign():
+    document, file = docx.Document(), io.BytesIO()
+    document.add_paragraph("10").add_run("-2").font.superscript = True
+    document.save(file)
+    assert parsed(file.getvalue(), "a.docx").text == "10^-2"
+
+
 def test_a_scan_pasted_into_word_is_pointed_out():
     document = docx.Document()
     document.add_paragraph("Annex")
@@ -279,6 +286,7 @@ def test_a_scan_pasted_into_word_is_pointed_out():
         ("<table><tr><th>a<th>b<th>c<tr><td><p>1</p><td><td><p>3</table>d", "a | b | c\n1 | | 3\n\nd"),
         ('<ol type="a" start="2"><li><p>x<ul><li>y</ul><li>z</ol>', "b. x\n- y\nc. z"),
         ("<pre>a\n  b</pre>10<sup>2</sup> on the 1<sup>st</sup>", "a\n  b\n\n10^2 on the 1st"),
+        ("10<sup>-2</sup> or 10<sup>&minus;3</sup> of Cl<sup>-</sup>", "10^-2 or 10^\u22123 of Cl-"),
         ("<html><body>a</body></html><p>b &#xD800; o&#xFB03;&shy;ce", "a\n\nb \ufffd office"),
         pytest.param("<font>" * 5000 + "deep", "deep", id="unclosed"),
     ],

@@ -11,6 +11,7 @@ from app.errors import TooLarge
 MAX_CHARACTERS = 2**24
 MAX_UNPACKED_BYTES = 64 * 2**20
 _UNPRINTED = re.compile("[\0-\x08\x0e-\x1f\x7f\xad\ufeff]")
+_EXPONENT = re.compile(r"[-+\u2212\u2013]?\d")
 _LINE_END = re.compile("\r\n?|[\v\f\x85\u2028\u2029]")
 _PRESENTATION_FORMS = re.compile("[\ufb00-\ufdff\ufe70-\ufefc\u2f00-\u2fd5]")  # ligatures, shaped letters, radicals
 
@@ -27,6 +28,11 @@ def tidy(text: str) -> str:
     text = _PRESENTATION_FORMS.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text)
     text = _LINE_END.sub("\n", _UNPRINTED.sub("", text)).replace("\xa0", " ")
     return re.sub("\n{3,}", "\n\n", "\n".join(line.rstrip() for line in text.split("\n"))).strip("\n")
+
+
+def superscript(text: str) -> str:
+    """A raised number is marked, or 10² would read as 102 and 10⁻² as 10-2."""
+    return f"^{text}" if _EXPONENT.match(text) else text
 
 
 def from_pages(pages: Sequence[str], separator: str, warnings: Sequence[str] = ()) -> Parsed:

@@ -9,7 +9,7 @@ from lxml import etree
 
 from app.errors import BadInput
 from app.tasks.files.numbering import spell
-from app.tasks.files.parsed import Parsed, tidy
+from app.tasks.files.parsed import Parsed, superscript, tidy
 from app.tasks.text_files import decode_text
 
 _UNSEEN = frozenset("title script style template noscript noframes noembed iframe datalist defs desc rp".split())
@@ -106,9 +106,7 @@ class _Writer:
         hidden, verbatim = self._open[-1]
         if hidden or not text:
             return
-        if self._raised and text[0].isdigit():
-            text = f"^{text}"  # or 10² would read as 102
-        self._raised = False
+        text, self._raised = superscript(text) if self._raised else text, False
         if verbatim:
             self._write(text)
             return

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from app.errors import BadInput, OnepassError
 from app.tasks.files.package import Element, Package, W, is_on, value
-from app.tasks.files.parsed import Parsed, tidy
+from app.tasks.files.parsed import Parsed, superscript, tidy
 from app.tasks.files.word_lists import Lists, Styles
 
 # XML cannot hold these two, so they mark page breaks until the text is cut.
@@ -126,8 +126,7 @@ class _Reader:
         if is_on(run, "rPr", "vanish"):
             return ""
         text = self._inside(run)
-        raised = text[:1].isdigit() and value(run, "rPr", "vertAlign") == "superscript"
-        return f"^{text}" if raised else text  # or 10² would read as 102
+        return superscript(text) if value(run, "rPr", "vertAlign") == "superscript" else text
 
     def _paragraph(self, paragraph: Element) -> str:
         outer, self._after = self._after, []
