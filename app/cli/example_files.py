@@ -88,6 +88,8 @@ def _counted(cell: Any, example: Example) -> dict[str, str]:
 def _columns(table: Table, flags: Flags, labelled: bool) -> dict[str, str]:
     """A column that a flag names is not also read for its name: the texts may stand under `question`."""
     names = {field: other_names(usual, flags.text_column, flags.label_column) for field, usual in _NAMES.items()}
+    if not flags.question:  # a text may be its own question
+        names["question"] = list(_NAMES["question"])
     found = {"text": table.column(flags.text_column, names["text"], required=True, flag="--text-column")}
     if labelled:
         found["label"] = table.column(flags.label_column, names["label"], required=True, flag="--label-column")

@@ -79,3 +79,9 @@ def test_a_column_that_a_flag_names_is_read_as_nothing_else(tmp_path):
     (example,) = read_examples(tmp_path / "rows.csv", flags, labelled=True)
     assert (example.text, example.labels) == ("Where is Oslo?", ("choice",))
     assert (example.question.text, example.question.type) == ("What does it ask for?", "ordinal")
+
+
+def test_without_another_question_a_text_may_be_its_own(tmp_path):
+    (tmp_path / "rows.csv").write_text("question,label\nIs Oslo a city?,yes\n")
+    (example,) = read_examples(tmp_path / "rows.csv", Flags(None, None, None, "question", None, None), labelled=True)
+    assert example.text == example.question.text == "Is Oslo a city?"
