@@ -3,7 +3,6 @@
 import asyncio
 import math
 import os
-import shutil
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -11,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, BinaryIO, cast
+from typing import IO
 
 import msgspec
 import xxhash
@@ -23,6 +22,7 @@ from app.runtime.channel import Event, Progress
 from app.storage.feature_files import SUFFIXES, FeatureFiles, Manifest, open_feature_files, path_of, writing_to
 from app.tasks.features import FeatureOptions, Features, Layout, Record, TextType, extract_features, settle
 from app.tasks.records import Format, Malformed, Title, read_records
+from app.tasks.text_files import open_input, seekable
 
 _CHUNK_BATCHES = 16  # about so many batches are lost to a kill
 _CHUNK_VALUES = 2**22
@@ -57,18 +57,12 @@ def scan(source: Path, out: Path, format_: Format, say: Callable[[str], None], *
     if any(os.path.realpath(path_of(out, suffix)) == os.path.realpath(source) for suffix in SUFFIXES):
         raise BadInput(f"The output would overwrite {source}. Name another OUT.", "bad_output")
     with ExitStack() as stack:
-        try:
-            file = stack.enter_context((Path("/dev/stdin") if str(source) == "-" else source).open("rb"))
-        except OSError as error:
-            raise BadInput(f"Cannot read {source}: {error.strerror}.", "file_unreadable") from None
+        file = stack.enter_context(open_input(source))
         with writing_to(out):
             out.parent.mkdir(parents=True, exist_ok=True)
             scanned = Scanned(stack.enter_context(tempfile.TemporaryFile(dir=out.parent, buffering=0)))
-            with tempfile.TemporaryFile(dir=out.parent) as copy:
-                if not file.seekable():
-                    shutil.copyfileobj(file, copy)
-                records = read_records(file if file.seekable() else cast(BinaryIO, copy), str(source), format_)
-                _spool(records, scanned, say, skip_bad)
+            with seekable(file, out.parent) as whole:
+                _spool(read_records(whole, str(source), format_), scanned, say, skip_bad)
         if not scanned.count:
             raise BadInput(f"{source} has no records. Each line is: id, tab, q or d, tab, text.", "empty_input")
         yield scanned

@@ -1,4 +1,7 @@
-"""Reads the input of `onepass extract`: an id, a type and a text for each record, as people save them."""
+"""Reads the input of `onepass extract`: an id, a type and a text for each record, as people save them.
+
+Unlike a table, it may have no header and no quoting: the q or d in a line's second field shows where a record starts.
+"""
 
 import itertools
 import json
@@ -10,7 +13,7 @@ from typing import Any, BinaryIO, Literal
 
 from app.errors import BadInput
 from app.tasks.features import Record, TextType
-from app.tasks.rows import Line, Row, csv_rows, read_lines, tab_rows, unquoted
+from app.tasks.rows import UNPAIRED_QUOTES, Line, Row, csv_rows, read_lines, tab_rows, unquoted, wrong_width
 from app.tasks.text_files import check_text
 
 Format = Literal["auto", "tsv", "csv", "jsonl"]
@@ -115,7 +118,7 @@ def _from_rows(rows: Iterator[Row], name: str, *, quoted: bool) -> Iterator[Reco
         place = f"{name}, line {number}"
         try:
             if cells is None:
-                raise _bad("its quotes do not pair up.")
+                raise _bad(UNPAIRED_QUOTES)
             if cells != header or columns.count == 1:  # files that were joined repeat their header
                 yield _record(*_row_fields(cells, columns, quoted), number, place)
         except BadInput as error:
@@ -130,8 +133,7 @@ def _row_fields(cells: list[str], columns: _Columns, quoted: bool) -> tuple[str 
         cells = [*cells[: columns.text], "\t".join(cells[columns.text :]).rstrip("\t")]
     if len(cells) != columns.count:
         wanted = "id, q or d, and text" if columns == _Columns() else f"the header's {columns.count}"
-        hint = " Quote a text that holds the separator." * (quoted and len(cells) > columns.count)
-        raise _bad(f"it has {len(cells)} field{'s' * (len(cells) > 1)}, not {wanted}.{hint}")
+        raise _bad(wrong_width(len(cells), wanted, may_be_unquoted=quoted and len(cells) > columns.count))
     id_ = None if columns.id is None else cells[columns.id].strip()
     text = cells[columns.text] if quoted else unquoted(cells[columns.text])
     return id_, "d" if columns.type is None else cells[columns.type], text

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 from collections import deque
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -14,6 +15,7 @@ from app.tasks.text_files import detect_encoding
 Line = tuple[int, str]
 Row = tuple[int, list[str] | None]  # None if its quotes do not pair up
 
+UNPAIRED_QUOTES = "its quotes do not pair up."
 MAX_LINE = 2**24  # characters
 _MOST_QUOTED_LINES = 1000
 _MOST_CELL_LINES = 100_000  # a table's cell may hold a whole document
@@ -64,19 +66,12 @@ class _Lookahead:
 
 def csv_rows(lines: Iterable[Line], separator: str, spaced: bool, is_row: Callable[[list[str]], bool]) -> Iterator[Row]:
     """A stray quote spoils its own line only: it cannot swallow a line that `is_row` knows for a row."""
-    csv.field_size_limit(MAX_LINE)
     ahead = _Lookahead(lines)
     for number, line in ahead:
         more = ahead.following(lambda text: is_row(text.split(separator, 32)))
-        parts = (f"{part}\n" for group in ([line], more) for part in group)
-        reader = csv.reader(parts, delimiter=separator, skipinitialspace=spaced, strict=True)
-        try:
-            cells = next(reader)
-        except csv.Error:
-            yield number, None
-        else:
-            ahead.skip(reader.line_num - 1)
-            yield number, cells
+        cells, taken = _cells(line, more, separator, spaced)
+        ahead.skip(taken)
+        yield number, cells
 
 
 def tab_rows(lines: Iterable[Line], is_row: Callable[[list[str]], bool]) -> Iterator[Row]:
@@ -105,23 +100,33 @@ def table_rows(lines: Iterable[Line], separator: str, spaced: bool, widths: Cont
 
     Many files with tabs have no quoting at all, so there a line whose quotes make no sense is read as it stands.
     """
-    csv.field_size_limit(MAX_LINE)
     ahead = _Lookahead(lines, _MOST_CELL_LINES)
     for number, line in ahead:
         plain = line.split(separator) if separator == "\t" else None
         whole = plain is not None and widths is not None and len(plain) in widths
         more = ahead.following(partial(_has_tabs, len(plain) - 1) if plain and whole else lambda _: False)
-        parts = (f"{part}\n" for group in ([line], more) for part in group)
-        reader = csv.reader(parts, delimiter=separator, skipinitialspace=spaced, strict=True)
-        try:
-            cells = next(reader)
-        except csv.Error:
-            cells = None
-        if cells is None or (widths is not None and len(cells) not in widths and (whole or reader.line_num > 1)):
+        cells, taken = _cells(line, more, separator, spaced)
+        if cells is None or (widths is not None and len(cells) not in widths and (whole or taken)):
             yield number, plain
         else:
-            ahead.skip(reader.line_num - 1)
+            ahead.skip(taken)
             yield number, cells
+
+
+def wrong_width(count: int, wanted: int | str, *, may_be_unquoted: bool) -> str:
+    hint = " Quote a text that holds the separator." * may_be_unquoted
+    return f"it has {count} field{'s' * (count > 1)}, not {wanted}.{hint}"
+
+
+def _cells(line: str, more: Iterator[str], separator: str, spaced: bool) -> tuple[list[str] | None, int]:
+    """The row that begins on `line`, and how many of `more` its quotes take in."""
+    csv.field_size_limit(MAX_LINE)
+    parts = (f"{part}\n" for part in itertools.chain([line], more))
+    reader = csv.reader(parts, delimiter=separator, skipinitialspace=spaced, strict=True)
+    try:
+        return next(reader), reader.line_num - 1
+    except csv.Error:
+        return None, 0
 
 
 def _has_tabs(count: int, line: str) -> bool:

@@ -3,12 +3,17 @@
 import codecs
 import io
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from app.errors import BadInput
 
+# Clients claim these by habit, so only another claim is taken at its word.
+HABITUAL_CHARSETS = ("utf-8", "iso8859-1", "ascii")
 _BLOCK = 2**20
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -37,17 +42,39 @@ def check_text(text: str, name: str, param: str | None = None) -> str:
     return text
 
 
+def open_input(path: Path) -> BinaryIO:
+    """`-` is standard input."""
+    with reading(path):
+        return (Path("/dev/stdin") if str(path) == "-" else path).open("rb")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.", "file_unreadable") from None
+
+
+@contextmanager
+def seekable(file: BinaryIO, folder: Path | None = None) -> Iterator[BinaryIO]:
+    """A pipe is copied to a temporary file in `folder`, since finding the encoding takes a pass of its own."""
+    if file.seekable():
+        yield file
+        return
+    with tempfile.TemporaryFile(dir=folder) as copy:
+        shutil.copyfileobj(file, copy)
+        copy.seek(0)
+        yield copy
+
+
 def read_text(path: Path, limit: int) -> str:
     return decode_text(read_bytes(path, limit), str(path))
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
-    """`-` is standard input."""
-    try:
-        with (Path("/dev/stdin") if str(path) == "-" else path).open("rb") as file:
-            data = file.read(limit + 1)
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.", "file_unreadable") from None
+    with reading(path), open_input(path) as file:
+        data = file.read(limit + 1)
     if len(data) > limit:
         raise BadInput(f"{path} is larger than {limit:,} bytes (max_body_bytes).", "file_too_large")
     return data
@@ -81,13 +108,12 @@ def detect_encoding(file: BinaryIO, name: str, charset: str | None = None) -> st
 
 
 def _declared(charset: str | None) -> str | None:
-    """Clients claim UTF-8 or Latin-1 by habit, so only another claim is taken at its word."""
     try:
         "".join(io.TextIOWrapper(io.BytesIO(), charset or "utf-8"))
     except (LookupError, ValueError):
         raise BadInput(f"The charset {charset!r} is unknown. Send UTF-8.", "bad_encoding") from None
     name = codecs.lookup(charset or "utf-8").name
-    return None if name in ("utf-8", "iso8859-1", "ascii") else name
+    return None if name in HABITUAL_CHARSETS else name
 
 
 def _unmarked_utf16(head: bytes) -> str | None:

@@ -10,7 +10,7 @@ from lxml import etree
 from app.errors import BadInput
 from app.tasks.files.numbering import spell
 from app.tasks.files.parsed import Parsed, superscript, tidy
-from app.tasks.text_files import decode_text
+from app.tasks.text_files import HABITUAL_CHARSETS, decode_text
 
 _UNSEEN = frozenset("title script style template noscript noframes noembed iframe datalist defs desc rp".split())
 _PARAGRAPHS = frozenset("p h1 h2 h3 h4 h5 h6 blockquote pre table ul ol dl hr section article figure".split())
@@ -45,7 +45,7 @@ def _decode(data: bytes, name: str, charset: str | None) -> str:
         if not data.decode().isascii():
             declared = None
     with suppress(LookupError):
-        if declared and (not charset or codecs.lookup(charset).name in ("utf-8", "iso8859-1", "ascii")):
+        if declared and (not charset or codecs.lookup(charset).name in HABITUAL_CHARSETS):
             label = codecs.lookup(declared[1].decode()).name
             charset = None if label.startswith("utf") else _SUPERSETS.get(label, label)
     return decode_text(data, name, charset)

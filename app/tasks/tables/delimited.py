@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from app.tasks.rows import Line, Row, table_rows
+from app.tasks.rows import UNPAIRED_QUOTES, Line, Row, table_rows, wrong_width
 from app.tasks.tables.header import HEAD_ROWS, Header, find_header, used_width
 from app.tasks.tables.table import Table, TableRow
 
@@ -64,12 +64,11 @@ def _rows(rows: Iterable[Row], header: Header, widths: set[int]) -> Iterator[Tab
     for number, cells in _filled(rows):
         problem = None
         if cells is None:
-            cells, problem = [], "its quotes do not pair up."
+            cells, problem = [], UNPAIRED_QUOTES
         elif header.repeated_in(cells):
             continue
         elif len(cells) not in widths:
-            hint = " Quote a text that holds the separator." * (len(cells) > count)
-            problem = f"it has {len(cells)} field{'s' * (len(cells) > 1)}, not {count}.{hint}"
+            problem = wrong_width(len(cells), count, may_be_unquoted=len(cells) > count)
         yield TableRow(number, dict(zip(header.names, cells + [""] * count, strict=False)), problem)
 
 

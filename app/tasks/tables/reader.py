@@ -2,18 +2,16 @@
 
 import itertools
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from app.errors import BadInput
 from app.tasks.rows import read_lines
 from app.tasks.tables.delimited import read_delimited
 from app.tasks.tables.json_lines import read_json_lines
 from app.tasks.tables.table import Table, bad_table
+from app.tasks.text_files import open_input, reading, seekable
 
 
 @contextmanager
@@ -23,7 +21,8 @@ def open_table(
     """`expected` names help to find the header. Without a header, the columns are `headerless`, if as many."""
     name = str(path)
     with ExitStack() as stack:
-        file = _open(path, stack)
+        with reading(path):
+            file = stack.enter_context(seekable(stack.enter_context(open_input(path))))
         signature = file.read(4)
         if signature == b"PK\x03\x04":
             from app.tasks.tables.workbook import read_workbook  # openpyxl is slow to import
@@ -37,19 +36,6 @@ def open_table(
             raise bad_table(f"{name} is not a workbook, so it has no sheets. Leave out --sheet.")
         else:
             yield _read_text(file, name, expected, headerless)
-
-
-def _open(path: Path, stack: ExitStack) -> BinaryIO:
-    try:
-        file = stack.enter_context((Path("/dev/stdin") if str(path) == "-" else path).open("rb"))
-        if file.seekable():
-            return file
-        copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        shutil.copyfileobj(file, copy)
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.", "file_unreadable") from None
-    copy.seek(0)
-    return copy
 
 
 def _read_text(file: BinaryIO, name: str, expected: Sequence[str], headerless: Sequence[str]) -> Table:
