@@ -4,7 +4,6 @@ import asyncio
 import io
 import os
 import shlex
-import sys
 import threading
 import time
 from concurrent.futures import Future
@@ -17,15 +16,16 @@ from typer import Argument, Option
 
 from app.cli import options
 from app.cli.local import run_locally
-from app.cli.progress import ProgressDisplay
+from app.cli.progress import ProgressDisplay, say
 from app.engines.layers import Layer
 from app.errors import BadInput, OnepassError, Unavailable
 from app.manager.model import Model
 from app.runtime.protocol import FeatureType
 from app.settings import load_settings
-from app.tasks.extraction import Scanned, Written, extract_file, scan
+from app.tasks.extraction import Written, extract_file
 from app.tasks.features import FeatureOptions, TextType, extract_features, settle
 from app.tasks.records import Format
+from app.tasks.scanning import Scanned, scan
 from app.tasks.text_files import check_text
 
 
@@ -59,7 +59,7 @@ def extract(
     wanted = FeatureOptions(None if layers is None else _layers(layers), segments, max_tokens, prefixes, dtype)
     command = _Command(wanted, format, skip_bad, overwrite, serve)
     if input and out:
-        with scan(input, files := _out_path(out), format, _say, skip_bad=skip_bad) as scanned:
+        with scan(input, files := _out_path(out), format, say, skip_bad=skip_bad) as scanned:
             written = run_locally(settings, "features", partial(command.write, scanned, files))
         print(_summary(files, written))
     else:
@@ -103,8 +103,8 @@ class _Command:
     async def _run(self, line: str, model: Model, display: ProgressDisplay) -> int:
         source, out, limit = parse_run(line)
         command = self if limit is None else replace(self, wanted=replace(self.wanted, max_tokens=limit))
-        with scan(Path(source), _out_path(out), self.format, _say, skip_bad=self.skip_bad) as scanned:
-            _say(_summary(Path(out), await command.write(scanned, Path(out), model, display)))
+        with scan(Path(source), _out_path(out), self.format, say, skip_bad=self.skip_bad) as scanned:
+            say(_summary(Path(out), await command.write(scanned, Path(out), model, display)))
             return scanned.count
 
 
@@ -151,7 +151,3 @@ def _summary(out: Path, written: Written) -> str:
     counts = "".join(f"; {count:,} {words}" for words, count in notes.items() if count)
     count, *shape = manifest.shape
     return f"{out}.bin: {count:,} records of {' x '.join(map(str, shape))} {manifest.dtype}{counts}"
-
-
-def _say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)

@@ -2,27 +2,18 @@
 
 import asyncio
 import math
-import os
-import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
 
-import msgspec
-import xxhash
-
-from app.errors import BadInput
 from app.manager.child import Outcome
 from app.manager.model import Model
 from app.runtime.channel import Event, Progress
-from app.storage.feature_files import SUFFIXES, FeatureFiles, Manifest, open_feature_files, path_of, writing_to
-from app.tasks.features import FeatureOptions, Features, Layout, Record, TextType, extract_features, settle
-from app.tasks.records import Format, Malformed, Title, read_records
-from app.tasks.text_files import open_input, seekable
+from app.storage.feature_files import FeatureFiles, Manifest, open_feature_files
+from app.tasks.features import FeatureOptions, Features, Layout, Record, extract_features, settle
+from app.tasks.scanning import Scanned
 
 _CHUNK_BATCHES = 16  # about so many batches are lost to a kill
 _CHUNK_VALUES = 2**22
@@ -32,59 +23,10 @@ _CHARACTERS_PER_TOKEN = 4
 Report = Callable[[float, int, int], None]  # records done, of how many, and tokens computed by this run
 
 
-@dataclass
-class Scanned:
-    """The checked records wait in a file of their own, so the input may be a pipe, or change meanwhile."""
-
-    spool: IO[bytes]
-    count: int = 0
-    skipped: int = 0
-    types: set[TextType] = field(default_factory=set)
-    digest: str = ""
-
-
 @dataclass(frozen=True)
 class Written:
     manifest: Manifest
     resumed: int
-
-
-@contextmanager
-def scan(source: Path, out: Path, format_: Format, say: Callable[[str], None], *, skip_bad: bool) -> Iterator[Scanned]:
-    """Reads the whole input before any work starts. `say` is told of every line that is passed over."""
-    if os.path.isdir(out):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
-        raise BadInput(f"{out} is a folder. Name the files in it, as in {out / 'features'}.", "bad_output")
-    if any(os.path.realpath(path_of(out, suffix)) == os.path.realpath(source) for suffix in SUFFIXES):
-        raise BadInput(f"The output would overwrite {source}. Name another OUT.", "bad_output")
-    with ExitStack() as stack:
-        file = stack.enter_context(open_input(source))
-        with writing_to(out):
-            out.parent.mkdir(parents=True, exist_ok=True)
-            scanned = Scanned(stack.enter_context(tempfile.TemporaryFile(dir=out.parent, buffering=0)))
-            with seekable(file, out.parent) as whole:
-                _spool(read_records(whole, str(source), format_), scanned, say, skip_bad)
-        if not scanned.count:
-            raise BadInput(f"{source} has no records. Each line is: id, tab, q or d, tab, text.", "empty_input")
-        yield scanned
-
-
-def _spool(
-    records: Iterator[Record | Malformed | Title], scanned: Scanned, say: Callable[[str], None], skip_bad: bool
-) -> None:
-    digest = xxhash.xxh3_128()
-    with open(scanned.spool.fileno(), "wb", closefd=False) as spool:
-        for record in records:
-            if isinstance(record, Record):
-                spool.write(msgspec.json.encode(record) + b"\n")
-                digest.update(f"{record.id}\0{record.type}\0{record.text}\0".encode())
-                scanned.count += 1
-                scanned.types.add(record.type)
-            elif skip_bad or isinstance(record, Title):
-                say(record.message)
-                scanned.skipped += isinstance(record, Malformed)
-            else:
-                raise BadInput(f"{record.message} To pass over such lines, add --skip-bad.", "bad_records")
-    scanned.digest = digest.hexdigest()
 
 
 async def extract_file(
@@ -115,7 +57,7 @@ async def extract_file(
     with open_feature_files(out, manifest, overwrite=overwrite, replace_complete=replace_complete) as files:
         if files.finished:
             return Written(files.finished, scanned.count)
-        chunks = _chunks(scanned, layout, model.settings.feature_batch_tokens)
+        chunks = _chunks(scanned.records(), layout, model.settings.feature_batch_tokens)
         # A run goes on from the start of a chunk, so that its batches are those of an unbroken run.
         resumed = 0
         while (chunk := next(chunks, None)) and resumed + len(chunk) <= files.count:
@@ -125,19 +67,16 @@ async def extract_file(
         return Written(files.finish(), resumed)
 
 
-def _chunks(scanned: Scanned, layout: Layout, batch_tokens: int) -> Iterator[list[Record]]:
-    decoder, chunk = msgspec.json.Decoder(Record), []
-    tokens = characters = 0
-    with open(scanned.spool.fileno(), "rb", closefd=False) as spool:
-        spool.seek(0)
-        for record in map(decoder.decode, spool):
-            chunk.append(record)
-            characters += len(record.text)
-            tokens += min(layout.max_tokens, len(record.text) // _CHARACTERS_PER_TOKEN + 1)
-            values = (len(chunk) + 1) * math.prod(layout.shape)
-            if tokens >= _CHUNK_BATCHES * batch_tokens or values > _CHUNK_VALUES or characters > _CHUNK_CHARACTERS:
-                yield chunk
-                chunk, tokens, characters = [], 0, 0
+def _chunks(records: Iterator[Record], layout: Layout, batch_tokens: int) -> Iterator[list[Record]]:
+    chunk, tokens, characters = [], 0, 0
+    for record in records:
+        chunk.append(record)
+        characters += len(record.text)
+        tokens += min(layout.max_tokens, len(record.text) // _CHARACTERS_PER_TOKEN + 1)
+        values = (len(chunk) + 1) * math.prod(layout.shape)
+        if tokens >= _CHUNK_BATCHES * batch_tokens or values > _CHUNK_VALUES or characters > _CHUNK_CHARACTERS:
+            yield chunk
+            chunk, tokens, characters = [], 0, 0
     if chunk:
         yield chunk
 

@@ -1,0 +1,72 @@
+"""Checks the whole input of `onepass extract` before any of it is computed."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+import msgspec
+import xxhash
+
+from app.errors import BadInput
+from app.storage.feature_files import SUFFIXES, path_of, writing_to
+from app.tasks.features import Record, TextType
+from app.tasks.records import Format, Malformed, Title, read_records
+from app.tasks.text_files import open_input, seekable
+
+
+@dataclass
+class Scanned:
+    """The checked records wait in a file of their own, so the input may be a pipe, or change meanwhile."""
+
+    spool: IO[bytes]
+    count: int = 0
+    skipped: int = 0
+    types: set[TextType] = field(default_factory=set)
+    digest: str = ""
+
+    def records(self) -> Iterator[Record]:
+        with open(self.spool.fileno(), "rb", closefd=False) as spool:
+            spool.seek(0)
+            yield from map(msgspec.json.Decoder(Record).decode, spool)
+
+
+@contextmanager
+def scan(source: Path, out: Path, format_: Format, say: Callable[[str], None], *, skip_bad: bool) -> Iterator[Scanned]:
+    """`say` is told of every line that is passed over."""
+    if os.path.isdir(out):  # noqa: PTH112 (Path.is_dir raises for a name that is too long)
+        raise BadInput(f"{out} is a folder. Name the files in it, as in {out / 'features'}.", "bad_output")
+    if any(os.path.realpath(path_of(out, suffix)) == os.path.realpath(source) for suffix in SUFFIXES):
+        raise BadInput(f"The output would overwrite {source}. Name another OUT.", "bad_output")
+    with ExitStack() as stack:
+        file = stack.enter_context(open_input(source))
+        with writing_to(out):
+            out.parent.mkdir(parents=True, exist_ok=True)
+            scanned = Scanned(stack.enter_context(tempfile.TemporaryFile(dir=out.parent, buffering=0)))
+            with seekable(file, out.parent) as whole:
+                _spool(read_records(whole, str(source), format_), scanned, say, skip_bad)
+        if not scanned.count:
+            raise BadInput(f"{source} has no records. Each line is: id, tab, q or d, tab, text.", "empty_input")
+        yield scanned
+
+
+def _spool(
+    records: Iterator[Record | Malformed | Title], scanned: Scanned, say: Callable[[str], None], skip_bad: bool
+) -> None:
+    digest = xxhash.xxh3_128()
+    with open(scanned.spool.fileno(), "wb", closefd=False) as spool:
+        for record in records:
+            if isinstance(record, Record):
+                spool.write(msgspec.json.encode(record) + b"\n")
+                digest.update(f"{record.id}\0{record.type}\0{record.text}\0".encode())
+                scanned.count += 1
+                scanned.types.add(record.type)
+            elif skip_bad or isinstance(record, Title):
+                say(record.message)
+                scanned.skipped += isinstance(record, Malformed)
+            else:
+                raise BadInput(f"{record.message} To pass over such lines, add --skip-bad.", "bad_records")
+    scanned.digest = digest.hexdigest()
