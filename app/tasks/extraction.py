@@ -12,7 +12,7 @@ from app.manager.child import Outcome
 from app.manager.model import Model
 from app.runtime.channel import Event, Progress
 from app.storage.feature_files import FeatureFiles, Manifest, open_feature_files
-from app.tasks.features import FeatureOptions, Features, Layout, Record, extract_features, settle
+from app.tasks.features import FeatureLayout, FeatureOptions, Features, Record, extract_features, settle
 from app.tasks.scanning import Scanned
 
 _CHUNK_BATCHES = 16  # about so many batches are lost to a kill
@@ -67,7 +67,7 @@ async def extract_file(
         return Written(files.finish(), resumed)
 
 
-def _chunks(records: Iterator[Record], layout: Layout, batch_tokens: int) -> Iterator[list[Record]]:
+def _chunks(records: Iterator[Record], layout: FeatureLayout, batch_tokens: int) -> Iterator[list[Record]]:
     chunk, tokens, characters = [], 0, 0
     for record in records:
         chunk.append(record)
@@ -84,7 +84,7 @@ def _chunks(records: Iterator[Record], layout: Layout, batch_tokens: int) -> Ite
 class _Pipeline:
     """While one chunk is computed, the next is tokenized and the last is written."""
 
-    def __init__(self, model: Model, layout: Layout, files: FeatureFiles, total: int, report: Report) -> None:
+    def __init__(self, model: Model, layout: FeatureLayout, files: FeatureFiles, total: int, report: Report) -> None:
         self._model = model
         self._layout = layout
         self._files = files

@@ -45,7 +45,7 @@ class FeatureOptions:
 
 
 @dataclass(frozen=True)
-class Layout:
+class FeatureLayout:
     """The options, settled for one model."""
 
     layers: list[int]
@@ -67,13 +67,13 @@ class Layout:
 
 @dataclass(frozen=True)
 class Features:
-    layout: Layout
+    layout: FeatureLayout
     values: NDArray[Any]  # [records, layers, slots, width]
     token_counts: list[int]
     truncated: list[bool]
 
 
-async def settle(model: Model, options: FeatureOptions, types: set[TextType]) -> Layout:
+async def settle(model: Model, options: FeatureOptions, types: set[TextType]) -> FeatureLayout:
     if not 1 <= options.segments <= MAX_SEGMENTS:
         message = f"segments is {options.segments}; it can be 1 to {MAX_SEGMENTS:,}."
         raise BadInput(message, "invalid_request", "segments")
@@ -82,7 +82,7 @@ async def settle(model: Model, options: FeatureOptions, types: set[TextType]) ->
     asked = options.layers or dict.fromkeys(min(count - 1, round(depth * count)) for depth in _DEFAULT_DEPTHS)
     layers = [number_of(layer, count, "layers") for layer in asked]
     prefixes = {**DEFAULT_PREFIXES, **(options.prefixes or {})}
-    return Layout(
+    return FeatureLayout(
         layers=layers,
         layer_names=[name_of(layer, count) for layer in layers],
         segments=options.segments,
@@ -96,7 +96,7 @@ async def settle(model: Model, options: FeatureOptions, types: set[TextType]) ->
 async def extract_features(
     model: Model,
     records: Sequence[Record],
-    layout: Layout,
+    layout: FeatureLayout,
     listener: Listener | None = None,
     *,
     repeatable: bool = False,

@@ -9,7 +9,7 @@ from app.manager.child import Listener, Outcome
 from app.manager.model import Model
 from app.runtime.protocol import DocumentQuestion, Generate, Generated, Raw, Sampling, Source, Toolset
 from app.tasks.decisions.wording import Wording
-from app.tasks.questions import passage, require_text
+from app.tasks.questions import require_text
 
 MAX_CHOICES = 2048
 
@@ -35,12 +35,10 @@ async def defaults_of(model: Model) -> dict[str, float]:
     return {"max_tokens": 100, "temperature": 0.8, "top_k": 20} if is_cognet else {}
 
 
-def about_document(
-    text: str, question: str, document: str | None = None, wording: Wording | None = None
-) -> DocumentQuestion:
+def about_document(text: str, question: str, document: str, wording: Wording) -> DocumentQuestion:
     """It begins as a scored question does, so the two share the document's state."""
     require_text(text)
-    return DocumentQuestion((wording.passage if wording else passage)(text, document), f"\n\n{question}")
+    return DocumentQuestion(wording.passage(text, document), f"\n\n{question}")
 
 
 async def generate(

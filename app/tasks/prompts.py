@@ -7,7 +7,7 @@ from app.manager.child import Listener, Outcome
 from app.manager.model import Model
 from app.runtime.protocol import Detokenize, Messages, Prefill, Prefilled, Tokenize
 from app.tasks.decisions.wording import wording_of
-from app.tasks.scoring import require_text
+from app.tasks.questions import require_text
 
 
 def as_text(value: Any) -> str:

@@ -18,7 +18,7 @@ from app.tasks.decisions.reader import Reader
 from app.tasks.decisions.wording import wording_of
 from app.tasks.questions import Orders, Policy, Question, require_text
 
-__all__ = ["Answer", "Answers", "ScoreOptions", "check_fingerprint", "require_text", "score", "slowest_origin"]
+__all__ = ["Answers", "ScoreOptions", "check_fingerprint", "require_text", "score", "slowest_origin"]
 
 MAX_PROMPTS = 2048
 MAX_FEATURE_VALUES = 2**21
@@ -57,10 +57,8 @@ async def score(
     require_text(text)
     wording = await wording_of(model)
     check_fingerprint(model, options.fingerprint)
-    settle, defaults = (
-        Methods(model, wording.version, options.calibrations),
-        Policy(orders=options.orders).over(options.policy),
-    )
+    settle = Methods(model, wording.version, options.calibrations)
+    defaults = Policy(orders=options.orders).over(options.policy)
     methods = [settle.of(question, defaults, f"questions[{index}]") for index, question in enumerate(questions)]
     if (count := sum(map(count_prompts, methods))) > MAX_PROMPTS:
         message = f"These questions and orders make {count:,} prompts; a request may have {MAX_PROMPTS:,}."

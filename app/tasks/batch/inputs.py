@@ -9,7 +9,7 @@ from pathlib import Path
 import xxhash
 
 from app.errors import BadInput
-from app.tasks.files.read import SUFFIXES
+from app.tasks.files.kinds import SUFFIXES
 from app.tasks.tables.reader import open_table
 from app.tasks.tables.table import Table, TableRow, other_names, plain_name
 
@@ -27,7 +27,7 @@ class Item:
     problem: str | None = None
 
 
-class Tally:
+class Census:
     """Counts items and hashes what they hold, so a table that is only saved again is still the same input."""
 
     def __init__(self) -> None:
@@ -57,15 +57,15 @@ class Input:
     sheet: str | None = None
     own_files: tuple[Path, ...] = ()  # the run's questions and results, which may lie among the documents
 
-    def survey(self, note: Note) -> Tally:
+    def survey(self, note: Note) -> Census:
         """Reads everything once, so that a fault of the whole input shows before any work is done."""
-        tally = Tally()
-        for _ in tally.passing(self.items(note)):
+        census = Census()
+        for _ in census.passing(self.items(note)):
             pass
-        if not tally.count:
+        if not census.count:
             wanted = f"documents ({', '.join(sorted(SUFFIXES))})" if self.path.is_dir() else "rows below its header"
             raise BadInput(f"{self.path} has no {wanted}.", "empty_input")
-        return tally
+        return census
 
     def items(self, note: Note = lambda _: None) -> Generator[Item]:
         if self.path.is_dir():

@@ -12,12 +12,12 @@ import msgspec
 
 from app.errors import BadInput, TooLarge
 from app.runtime.channel import Done, Failure
-from app.tasks.files.kinds import SUFFIXES, claimed_kind, kind_of
+from app.tasks.files.kinds import claimed_kind, kind_of
 from app.tasks.files.parsed import Parsed
 from app.tasks.files.parser import Parse
 from app.tasks.text_files import decode_text
 
-__all__ = ["SUFFIXES", "Parsed", "read_document"]
+__all__ = ["Parsed", "read_document"]
 
 SECONDS = 120.0
 MEMORY_BYTES = 2**30
