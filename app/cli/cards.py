@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from app.cli import options
-from app.cli.local import check_writable, run_with_manager, write_file
+from app.cli.files import check_not_read, check_writable, write_file
+from app.cli.local import run_with_manager
 from app.cli.progress import say
 from app.errors import BadInput, Rejected
 from app.manager.child import Outcome
@@ -60,6 +61,7 @@ def cards(
         "export": export or (out.suffix[1:].lower() if out else "json"),
     }
     _check_out(out, str(request["export"]))
+    check_not_read("--out", out, sentences)
     check_strings(request, "An option")
     body = parse(CardsBody, {name: value for name, value in request.items() if value is not None})
     wanted = body.options(settings)

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from app.cli import options
-from app.cli.local import check_writable, run_with_manager, write_file
+from app.cli.files import check_not_read, check_writable, write_file
+from app.cli.local import run_with_manager
 from app.cli.progress import ProgressDisplay, say
 from app.manager.manager import Manager
 from app.settings import load_settings
@@ -48,6 +49,7 @@ def eval(
     policy = own.over(parse(DecisionFields, fields).policy())
     examples = read_examples(file, given, labelled=True)
     check_writable(html)
+    check_not_read("--html", html, file, questions)
 
     async def run(manager: Manager, display: ProgressDisplay) -> Report:
         stored, scorer = await named_calibrations(manager, [policy]), manager.chosen("score")

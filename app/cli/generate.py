@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from app.cli import options
-from app.cli.local import read_prompt, run_locally
+from app.cli.files import read_prompt
+from app.cli.local import run_locally
 from app.cli.progress import ProgressDisplay
 from app.errors import BadInput
 from app.manager.model import Model

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from app.cli import options
+from app.cli.files import check_not_read
 from app.cli.local import run_with_manager
 from app.cli.progress import ProgressDisplay, say
 from app.errors import BadInput, OnepassError
@@ -65,8 +66,7 @@ def score(
         message = f"--{flag.replace('_', '-')} is for a run here, and --server has its own settings. Leave one out."
         raise BadInput(message, "invalid_request")
     settings = load_settings(**flags, model=model) if server is None else Settings()
-    if out.exists() and any(path.exists() and out.samefile(path) for path in (input, questions)):
-        raise BadInput(f"--out {out} is a file that the run reads. Name another.", "invalid_request")
+    check_not_read("--out", out, input, questions)
     shared = {
         "orders": int(orders) if orders.isdecimal() else orders,
         "readout": readout,

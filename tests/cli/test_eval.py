@@ -85,3 +85,8 @@ def test_without_another_question_a_text_may_be_its_own(tmp_path):
     (tmp_path / "rows.csv").write_text("question,label\nIs Oslo a city?,yes\n")
     (example,) = read_examples(tmp_path / "rows.csv", Flags(None, None, None, "question", None, None), labelled=True)
     assert example.text == example.question.text == "Is Oslo a city?"
+
+
+def test_the_report_is_not_written_over_the_rows(onepass, tmp_path):
+    (tmp_path / "rows.tsv").write_text("text\tlabel\nA.\tshort\n")
+    assert "that the run reads" in onepass("eval", "rows.tsv", *FLAGS, "--html", "rows.tsv", fails=True)

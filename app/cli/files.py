@@ -1,0 +1,33 @@
+"""What a command reads and writes beside its main work."""
+
+import os
+from pathlib import Path
+
+from app.errors import BadInput, StoreFailed
+from app.settings import Settings
+from app.storage.files import replacing
+from app.tasks.text_files import check_text, read_text
+
+
+def read_prompt(argument: str, settings: Settings) -> str:
+    return read_text(Path("-"), settings.max_body_bytes) if argument == "-" else check_text(argument, "The prompt")
+
+
+def check_writable(out: Path | None) -> None:
+    """Before minutes of work, not after."""
+    if out and (out.is_dir() or not out.parent.is_dir() or not os.access(out.parent, os.W_OK)):
+        message = f"Cannot write {out}. Name a file in a folder that exists and can be written."
+        raise BadInput(message, "invalid_request")
+
+
+def check_not_read(flag: str, out: Path | None, *inputs: Path | None) -> None:
+    if out and out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
+        raise BadInput(f"{flag} {out} is a file that the run reads. Name another.", "invalid_request")
+
+
+def write_file(out: Path, data: bytes) -> None:
+    try:
+        with replacing(out) as temporary:
+            temporary.write_bytes(data)
+    except OSError as error:
+        raise StoreFailed(f"Cannot write {out}: {error.strerror}.", "store_failed") from None
