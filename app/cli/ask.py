@@ -41,9 +41,8 @@ def ask(
     **flags: Any,
 ) -> None:
     """Answer questions about a file, with probabilities and the passages that bear on them."""
+    from app.cli.bodies import parse_flags
     from app.cli.question_files import read_questions
-    from app.routers.bodies import check_strings
-    from app.routers.schema import parse
     from app.routers.scoring import ScoreReply, ScoreTextBody, run_on_text
     from app.tasks.files.read import read_document
 
@@ -65,8 +64,7 @@ def ask(
         "evidence": evidence,
         "overflow": overflow,
     }
-    check_strings(request, "A question")
-    body = parse(ScoreTextBody, request | {"text": parsed.text, "pages": list(parsed.pages)})
+    body = parse_flags(ScoreTextBody, request, text=parsed.text, pages=list(parsed.pages))
     for warning in parsed.warnings:
         say(f"Warning: {warning}")
 

@@ -34,9 +34,8 @@ def cards(
     **flags: Any,
 ) -> None:
     """Make flashcards: sentences for a scenario, with translations, audio and pictures."""
-    from app.routers.bodies import check_strings
+    from app.cli.bodies import parse_flags
     from app.routers.learning import CardsBody, CardsReply
-    from app.routers.schema import parse
     from app.tasks.learning import decks
     from app.tasks.learning.cards import make_cards
 
@@ -62,8 +61,7 @@ def cards(
     }
     _check_out(out, str(request["export"]))
     check_not_read("--out", out, sentences)
-    check_strings(request, "An option")
-    body = parse(CardsBody, {name: value for name, value in request.items() if value is not None})
+    body = parse_flags(CardsBody, request)
     wanted = body.options(settings)
     outcome = run_with_manager(settings, lambda manager, display: make_cards(manager, wanted, display.counting))
     for line in decks.report(outcome.value):

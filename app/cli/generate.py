@@ -35,9 +35,9 @@ def generate(
     **flags: Any,
 ) -> None:
     """Generate a reply, and print what POST /v1/generate would answer."""
-    from app.routers.bodies import check_strings, parse_json
+    from app.cli.bodies import parse_flags
+    from app.routers.bodies import parse_json
     from app.routers.generate import GenerateBody, GenerateReply
-    from app.routers.schema import parse
 
     settings = load_settings(**flags, model=model)
     request = {
@@ -53,13 +53,12 @@ def generate(
         "thinking": thinking,
         "token_details": token_details,
     }
-    check_strings(request, "An option")
-    request = {name: value for name, value in request.items() if value is not None}
+    schema = None
     if json_schema:
-        request["json_schema"] = parse_json(read_text(json_schema, settings.max_body_bytes).encode(), str(json_schema))
-        if not isinstance(request["json_schema"], dict):
+        schema = parse_json(read_text(json_schema, settings.max_body_bytes).encode(), str(json_schema))
+        if not isinstance(schema, dict):
             raise BadInput(f"{json_schema} must hold a JSON Schema, which is an object.", "bad_schema")
-    body = parse(GenerateBody, request)
+    body = parse_flags(GenerateBody, request, json_schema=schema)
 
     async def run(model: Model, display: ProgressDisplay) -> GenerateReply:
         written = 0

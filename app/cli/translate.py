@@ -37,8 +37,7 @@ def translate(
     **flags: Any,
 ) -> None:
     """Translate texts, files or standard input. If any sentence fails, it is named and the exit status is 1."""
-    from app.routers.bodies import check_strings
-    from app.routers.schema import parse
+    from app.cli.bodies import parse_flags
     from app.routers.translate import TranslateBody, TranslateReply
     from app.tasks.translation import pipeline
 
@@ -53,8 +52,7 @@ def translate(
         "topic": topic,
         "glossary": dict(map(_entry, term or [])),
     }
-    check_strings(request, "An option")
-    body = parse(TranslateBody, request)
+    body = parse_flags(TranslateBody, request)
     how = body.options(settings)
 
     async def run(model: Model, display: ProgressDisplay) -> TranslateReply:
