@@ -14,43 +14,32 @@ from app.settings import load_settings
 from app.storage.calibrations import Calibration
 
 
+@options.with_example_flags
 @options.with_model_flags
 def calibrate(
-    file: options.Examples,
+    rows: options.Examples,
     name: Annotated[str, Option(help="What to store it as. It replaces one of that name.")],
-    question: options.OneQuestion = None,
-    option: options.Choices = None,
-    type: options.Type = None,
-    questions: options.OneQuestionFile = None,
-    text_column: options.TextColumn = None,
-    label_column: options.LabelColumn = None,
-    sheet: options.Sheet = None,
     unlabelled: Annotated[bool, Option("--unlabelled", help="Use no labels: make all equally common.")] = False,
     orders: options.Orders = "1",
-    readout: options.ReadoutFlag = None,
-    layout: options.LayoutFlag = "document",
     json: Annotated[bool, Option("--json", help="Print what POST /v1/calibrations would answer.")] = False,
     data_dir: options.DataDir = None,
     model: options.Model = None,
     **flags: Any,
 ) -> None:
     """Fit a temperature and a bias for each label, and store them for --calibration and the server."""
-    from app.cli.example_files import Flags, read_examples, with_question_file
+    from app.cli.example_files import examples_and_policy
     from app.routers.calibrations import CalibrationReply
-    from app.routers.questions import ReadingFields
-    from app.routers.schema import parse
     from app.tasks.decisions import calibrating
 
     settings = load_settings(**flags, model=model, data_dir=data_dir)
     if problem := calibrating.name_problem(name):
         raise BadInput(problem, "invalid_request")
-    given = Flags(question, option, type, text_column, label_column, sheet)
-    given, own = with_question_file(given, questions, settings.max_body_bytes)
-    policy = own.over(parse(ReadingFields, {"orders": options.orders_of(orders), "readout": readout}).policy())
-    examples = read_examples(file, given, labelled=not unlabelled)
+    examples, policy = examples_and_policy(rows, orders, None, settings.max_body_bytes, labelled=not unlabelled)
 
     async def run(manager: Manager, display: ProgressDisplay) -> Calibration:
-        outcome = await calibrating.calibrate(manager.chosen("score"), name, examples, policy, layout, display.counting)
+        outcome = await calibrating.calibrate(
+            manager.chosen("score"), name, examples, policy, rows.layout, display.counting
+        )
         await asyncio.to_thread(manager.calibrations.put, outcome.value)
         return outcome.value
 

@@ -15,20 +15,12 @@ from app.manager.manager import Manager
 from app.settings import load_settings
 
 
+@options.with_example_flags
 @options.with_model_flags
 def eval(
-    file: options.Examples,
-    question: options.OneQuestion = None,
-    option: options.Choices = None,
-    type: options.Type = None,
-    questions: options.OneQuestionFile = None,
-    text_column: options.TextColumn = None,
-    label_column: options.LabelColumn = None,
-    sheet: options.Sheet = None,
+    rows: options.Examples,
     orders: options.Orders = "best",
-    readout: options.ReadoutFlag = None,
     calibration: options.CalibrationName = None,
-    layout: options.LayoutFlag = "document",
     json: Annotated[bool, Option("--json", help="Print the report as JSON.")] = False,
     html: Annotated[Path | None, Option(help="Also write the report, with its plots, to this page.")] = None,
     data_dir: options.DataDir = None,
@@ -36,24 +28,19 @@ def eval(
     **flags: Any,
 ) -> None:
     """Measure a model on labelled rows: accuracy, calibration, flips, and accuracy against coverage."""
-    from app.cli.example_files import Flags, read_examples, with_question_file
+    from app.cli.example_files import examples_and_policy
     from app.cli.reports import as_html, print_report
-    from app.routers.questions import DecisionFields, named_calibrations
-    from app.routers.schema import parse
+    from app.routers.questions import named_calibrations
     from app.tasks.decisions.evaluation import Report, evaluate
 
     settings = load_settings(**flags, model=model, data_dir=data_dir)
-    fields = {"orders": options.orders_of(orders), "readout": readout, "calibration": calibration}
-    given = Flags(question, option, type, text_column, label_column, sheet)
-    given, own = with_question_file(given, questions, settings.max_body_bytes)
-    policy = own.over(parse(DecisionFields, fields).policy())
-    examples = read_examples(file, given, labelled=True)
+    examples, policy = examples_and_policy(rows, orders, calibration, settings.max_body_bytes, labelled=True)
     check_writable(html)
-    check_not_read("--html", html, file, questions)
+    check_not_read("--html", html, rows.file, rows.questions)
 
     async def run(manager: Manager, display: ProgressDisplay) -> Report:
         stored, scorer = await named_calibrations(manager, [policy]), manager.chosen("score")
-        return (await evaluate(scorer, examples, policy, layout, stored, display.counting)).value
+        return (await evaluate(scorer, examples, policy, rows.layout, stored, display.counting)).value
 
     report = run_with_manager(settings, run)
     if json:
@@ -61,5 +48,5 @@ def eval(
     else:
         print_report(report)
     if html:
-        write_file(html, as_html(report, file.name).encode(errors="replace"))
+        write_file(html, as_html(report, rows.file.name).encode(errors="replace"))
         say(f"Wrote {html}.")

@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
+from app.cli import options
+from app.cli.bodies import parse_flags
 from app.cli.progress import say
 from app.cli.question_files import read_questions
 from app.errors import BadInput
-from app.routers.questions import QuestionFields, example_of
+from app.routers.questions import DecisionFields, QuestionFields, example_of
 from app.routers.schema import parse
 from app.routers.scoring import ScoreBody
 from app.tasks.decisions.examples import Example
@@ -41,7 +43,18 @@ class Flags:
     letters: int | None = None
 
 
-def with_question_file(flags: Flags, path: Path | None, limit: int) -> tuple[Flags, Policy]:
+def examples_and_policy(
+    rows: options.Examples, orders: str, calibration: str | None, limit: int, *, labelled: bool
+) -> tuple[list[Example], Policy]:
+    """A field of the questions file beats its flag."""
+    flags = Flags(rows.question, rows.option, rows.type, rows.text_column, rows.label_column, rows.sheet)
+    flags, own = _with_question_file(flags, rows.questions, limit)
+    method = {"orders": options.orders_of(orders), "readout": rows.readout, "calibration": calibration}
+    policy = own.over(parse_flags(DecisionFields, method).policy())
+    return read_examples(rows.file, flags, labelled=labelled), policy
+
+
+def _with_question_file(flags: Flags, path: Path | None, limit: int) -> tuple[Flags, Policy]:
     """The question as `onepass score` would ask it, descriptions included, and what it says of its method."""
     if path is None:
         return flags, Policy()

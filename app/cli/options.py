@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,6 +13,7 @@ from app.settings import Device, EngineName, Precision
 from app.tasks.questions import QuestionType, Readout
 
 MODEL_HELP = "A GGUF file, a model folder, a hub id (org/name) or a hub GGUF (org/name:file-or-quant)."
+SHEET_HELP = "Which sheet to read, if a workbook has several."
 _PANEL = "Model"
 _FLAGS: dict[str, tuple[Any, str]] = {
     "config": (Path, "A YAML settings file."),
@@ -26,20 +28,34 @@ _FLAGS: dict[str, tuple[Any, str]] = {
 Model = Annotated[str | None, Option(help=MODEL_HELP, rich_help_panel=_PANEL)]
 Target = Annotated[str | None, Option("--target", "--to", help="The language to translate into: a code or a name.")]
 DataDir = Annotated[Path | None, Option(help="Where documents, their states and calibrations are stored.")]
-Examples = Annotated[Path, Argument(help="A CSV, TSV, XLSX or JSON Lines file, with a text and a label in each row.")]
-OneQuestion = Annotated[str | None, Option(help="The question, if the rows have none.")]
-OneQuestionFile = Annotated[
-    Path | None, Option(help="In place of --question: a file with one question, as onepass score takes it.")
-]
 Choices = Annotated[list[str] | None, Option(help="An answer to choose from; give two or more.")]
 Type = Annotated[QuestionType | None, Option(help="By default choice with options, else yes_no.")]
-TextColumn = Annotated[str | None, Option(help="By default text, document or sentence.")]
-LabelColumn = Annotated[str | None, Option(help="By default label or answer.")]
-Sheet = Annotated[str | None, Option(help="The sheet of a workbook.")]
 Orders = Annotated[str, Option(help="Rotations of the options to average over: a number, all, or best.")]
 ReadoutFlag = Annotated[Readout | None, Option(help="Read the options' letters, or their own words.")]
+LayoutFlag = Annotated[
+    Literal["document", "question"], Option(help="What comes first in a prompt; question is quicker for short texts.")
+]
 CalibrationName = Annotated[str | None, Option(help="A stored calibration's name, or none.")]
-LayoutFlag = Annotated[Literal["document", "question"], Option(help="What comes first in a prompt.")]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The flags of `onepass eval` and `onepass calibrate`: the rows, their question, and how it is put."""
+
+    file: Annotated[Path, Argument(help="A CSV, TSV, XLSX or JSON Lines file, with a text and a label in each row.")]
+    question: Annotated[str | None, Option(help="The question, if the rows have none.")] = None
+    option: Choices = None
+    type: Type = None
+    questions: Annotated[
+        Path | None, Option(help="In place of --question: a file with one question, as onepass score takes it.")
+    ] = None
+    text_column: Annotated[str | None, Option(help="The column of texts; by default text, document or sentence.")] = (
+        None
+    )
+    label_column: Annotated[str | None, Option(help="The column of right answers; by default label or answer.")] = None
+    sheet: Annotated[str | None, Option(help=SHEET_HELP)] = None
+    readout: ReadoutFlag = None
+    layout: LayoutFlag = "document"
 
 
 def orders_of(flag: str) -> int | str:
@@ -59,7 +75,24 @@ def with_model_flags(command: Callable[..., None]) -> Callable[..., None]:
         )
         for name, (kind, text) in _FLAGS.items()
     ]
-    flagged: Any = functools.wraps(command)(lambda **arguments: command(**arguments))
-    flagged.__signature__ = inspect.Signature([*own, *shared])
-    flagged.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
-    return flagged  # type: ignore[no-any-return]
+    return _shown_with([*own, *shared], command, lambda **arguments: command(**arguments))
+
+
+def with_example_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer a command's first parameter, an `Examples`, as the flags that are its fields."""
+    first, *own = inspect.signature(command).parameters.values()
+
+    def gather(**arguments: Any) -> None:
+        examples = Examples(**{field.name: arguments.pop(field.name) for field in fields(Examples)})
+        command(**{first.name: examples}, **arguments)
+
+    return _shown_with([*inspect.signature(Examples).parameters.values(), *own], command, gather)
+
+
+def _shown_with(
+    parameters: list[inspect.Parameter], command: Callable[..., None], call: Callable[..., None]
+) -> Callable[..., None]:
+    shown: Any = functools.wraps(command)(call)
+    shown.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in parameters])
+    shown.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return shown  # type: ignore[no-any-return]
