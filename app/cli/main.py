@@ -4,7 +4,6 @@ import io
 import sys
 
 from app.errors import OnepassError
-from app.settings import DEFAULT_MODEL
 from app.startup import lasting_objects
 
 
@@ -27,6 +26,7 @@ def main() -> None:
             serve,
             translate,
         )
+        from app.settings import DEFAULT_MODEL
 
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding == "ascii":
         sys.stdout.reconfigure(encoding="utf-8")  # results hold users' text, and JSON is UTF-8
