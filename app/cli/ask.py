@@ -24,17 +24,19 @@ from app.tasks.text_files import read_bytes
 @options.with_model_flags
 def ask(
     file: Annotated[Path, Argument(help="A text, Markdown, HTML, PDF or DOCX file, or - for standard input.")],
-    question: Annotated[list[str] | None, Argument(help="One or more questions.", show_default=False)] = None,
+    question: Annotated[
+        list[str] | None, Argument(help="One or more questions, each in quotes.", show_default=False)
+    ] = None,
     option: options.Choices = None,
     type: options.Type = None,
     letters: Annotated[int | None, Option(help="For --type custom: how many letters to read.")] = None,
-    questions: Annotated[Path | None, Option(help="A file of questions: JSON, JSON Lines, YAML or lines.")] = None,
+    questions: Annotated[Path | None, Option(help=options.QUESTIONS_HELP)] = None,
     orders: options.Orders = "best",
     readout: options.ReadoutFlag = None,
     calibration: options.CalibrationName = None,
-    min_confidence: Annotated[float | None, Option(help="Mark answers below this confidence for review.")] = None,
+    min_confidence: Annotated[float | None, Option(help="Mark answers below this for review; 0 to 1.")] = None,
     evidence: Annotated[int, Option(help="How many passages to show for each answer; 0 is quicker.")] = 1,
-    overflow: Annotated[Overflow, Option(help="What to do with a text that is longer than the context.")] = "windows",
+    overflow: Annotated[Overflow, Option(help=options.OVERFLOW_HELP)] = "windows",
     json: Annotated[bool, Option("--json", help="Print what POST /v1/documents/score would answer.")] = False,
     data_dir: options.DataDir = None,
     model: options.Model = None,

@@ -19,14 +19,16 @@ from app.storage.calibrations import Calibration
 def calibrate(
     rows: options.Examples,
     name: Annotated[str, Option(help="What to store it as. It replaces one of that name.")],
-    unlabelled: Annotated[bool, Option("--unlabelled", help="Use no labels: make all equally common.")] = False,
+    unlabelled: Annotated[
+        bool, Option("--unlabelled", help="For rows without labels: assume that all answers are equally common.")
+    ] = False,
     orders: options.Orders = "1",
     json: Annotated[bool, Option("--json", help="Print what POST /v1/calibrations would answer.")] = False,
     data_dir: options.DataDir = None,
     model: options.Model = None,
     **flags: Any,
 ) -> None:
-    """Fit a temperature and a bias for each label, and store them for --calibration and the server."""
+    """Fit a question's probabilities to labelled rows, and store the fit for --calibration and the server."""
     from app.cli.example_files import examples_and_policy
     from app.routers.calibrations import CalibrationReply
     from app.tasks.decisions import calibrating

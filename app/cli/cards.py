@@ -17,18 +17,20 @@ from app.tasks.text_files import read_text
 
 @options.with_model_flags
 def cards(
-    scenario: Annotated[str, Argument(help="Such as: ordering in a café.")],
+    scenario: Annotated[str, Argument(help='The situation, in quotes, such as "ordering in a café".')],
     target: options.Target = None,
-    level: Annotated[str, Option(help="A1 to C2.")] = "A1",
-    count: Annotated[int | None, Option(help="By default 10.")] = None,
+    level: Annotated[str, Option(help="The learner's CEFR level, A1 to C2.")] = "A1",
+    count: Annotated[int | None, Option(help="How many sentences to write; by default 10.")] = None,
     topic: Annotated[str | None, Option(help="What the sentences should be about, within the scenario.")] = None,
-    language: Annotated[str, Option(help="Of the sentences.")] = "en",
+    language: Annotated[str, Option(help="The language of the sentences, before they are translated.")] = "en",
     sentences: Annotated[Path | None, Option(help="A file of your own sentences, one on each line.")] = None,
     seed: Annotated[int, Option(help="Another seed gives other sentences.")] = 0,
     audio: Annotated[bool, Option("--audio", help="Add a recording to each card.")] = False,
     images: Annotated[bool, Option("--images", help="Add a picture to each card.")] = False,
     out: Annotated[Path | None, Option(help="A .apkg, .zip or .json file. By default JSON is printed.")] = None,
-    export: Annotated[Literal["json", "apkg", "zip"] | None, Option(help="By default, as --out ends.")] = None,
+    export: Annotated[
+        Literal["json", "apkg", "zip"] | None, Option(help="The format, if not the one that --out ends in.")
+    ] = None,
     translator: Annotated[str | None, Option(help="The model that translates, if not the one that writes.")] = None,
     model: options.Model = None,
     **flags: Any,

@@ -27,7 +27,7 @@ def eval(
     model: options.Model = None,
     **flags: Any,
 ) -> None:
-    """Measure a model on labelled rows: accuracy, calibration, flips, and accuracy against coverage."""
+    """Measure on labelled rows how often a model is right, and how far its probabilities can be trusted."""
     from app.cli.example_files import examples_and_policy
     from app.cli.reports import as_html, print_report
     from app.routers.questions import named_calibrations

@@ -32,23 +32,35 @@ from app.tasks.text_files import check_text
 @options.with_model_flags
 def extract(
     model: Annotated[str, Argument(help=options.MODEL_HELP)],
-    input: Annotated[Path | None, Argument(help="Lines of id, q or d, and text: TSV, CSV or JSON Lines.")] = None,
+    input: Annotated[
+        Path | None,
+        Argument(help="A TSV, CSV or JSON Lines file. Each line has an id, q (query) or d (document), and a text."),
+    ] = None,
     out: Annotated[str | None, Argument(help="OUT.bin, OUT.idx and OUT.json are written, or resumed.")] = None,
-    layers: Annotated[str | None, Option(help="Such as 7,-1,final. By default 28,32,36 of 42, to scale.")] = None,
+    layers: Annotated[
+        str | None,
+        Option(help="Which layers, from 0, as in 7,-1,final. By default three, at 67%, 76% and 86% of the depth."),
+    ] = None,
     segments: Annotated[int, Option(help="How many parts of each text get a mean of their own.")] = 4,
-    max_tokens: Annotated[int | None, Option(max=2**31, min=1, help="With the prefix; by default 320.")] = None,
-    query_prefix: Annotated[str | None, Option(help="The text before each q.")] = None,
-    document_prefix: Annotated[str | None, Option(help="The text before each d.")] = None,
+    max_tokens: Annotated[
+        int | None, Option(max=2**31, min=1, help="Cut each text at this many tokens, with its prefix; by default 320.")
+    ] = None,
+    query_prefix: Annotated[
+        str | None, Option(help="What to put before each query, in place of the usual prefix.")
+    ] = None,
+    document_prefix: Annotated[str | None, Option(help="The same for each document.")] = None,
     dtype: Annotated[FeatureType, Option(help="float32 is for layers that overflow float16.")] = "float16",
     format: Annotated[Format, Option(help="The input's format; csv reads quotes, also between tabs.")] = "auto",
     skip_bad: Annotated[bool, Option("--skip-bad", help="Report and count malformed lines, and go on.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Start again, whatever OUT holds.")] = False,
-    serve: Annotated[bool, Option("--serve", help="Answer lines of RUN INPUT OUT on standard input.")] = False,
+    serve: Annotated[
+        bool, Option("--serve", help="Keep the model loaded, and take lines of RUN INPUT OUT on standard input.")
+    ] = False,
     ubatch: Annotated[int | None, Option(help="Tokens in one batch.")] = None,
     ngl: Annotated[int | None, Option(help="Layers on the GPU; by default, all that fit.")] = None,
     **flags: Any,
 ) -> None:
-    """Write pooled hidden layers for each text of a file."""
+    """Write vectors for each text of a file: its hidden states at chosen layers, averaged over its parts."""
     if [input, out].count(None) != (2 if serve else 0):
         raise BadInput("Give MODEL INPUT OUT, or MODEL --serve.", "bad_arguments")
     settings = load_settings(

@@ -21,7 +21,7 @@ def info(source: _Source = None, model: options.Model = None, **flags: Any) -> N
 
 @options.with_model_flags
 def inspect(source: _Source = None, model: options.Model = None, **flags: Any) -> None:
-    """Print what info does, with the parameters block by block and the cost as a sequence grows."""
+    """Print info's JSON, with the parameters block by block and the memory and work that each length costs."""
     _print(load_settings(**flags, model=source or model), inspects=True)
 
 

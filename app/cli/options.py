@@ -14,11 +14,16 @@ from app.tasks.questions import QuestionType, Readout
 
 MODEL_HELP = "A GGUF file, a model folder, a hub id (org/name) or a hub GGUF (org/name:file-or-quant)."
 SHEET_HELP = "Which sheet to read, if a workbook has several."
+QUESTIONS_HELP = "A file with one question a line, or with question objects as JSON, JSON Lines or YAML."
+ORDERS_HELP = "How many orders of the options to average over: a number, all, or best. 1 is the quickest."
+READOUT_HELP = "Take the probabilities from the options' letters, or from their own words."
+CALIBRATION_HELP = "A name given to onepass calibrate, or none for the model's raw probabilities."
+OVERFLOW_HELP = "Refuse a text that is longer than the context, or read it in windows."
 _PANEL = "Model"
 _FLAGS: dict[str, tuple[Any, str]] = {
-    "config": (Path, "A YAML settings file."),
-    "engine": (EngineName, "What runs the model."),
-    "device": (Device, "Where it runs."),
+    "config": (Path, "A YAML settings file. A flag beats what it says."),
+    "engine": (EngineName, "The library that runs the model. onepass doctor says which would be chosen, and why."),
+    "device": (Device, "Where the model runs. onepass doctor lists what this machine has."),
     "precision": (Precision, "The weights' type; auto is the most exact that is quick and fits."),
     "context": (int, "The longest prompt, in tokens."),
     "threads": (int, "CPU threads; by default, the cores allowed."),
@@ -26,16 +31,27 @@ _FLAGS: dict[str, tuple[Any, str]] = {
 }
 
 Model = Annotated[str | None, Option(help=MODEL_HELP, rich_help_panel=_PANEL)]
-Target = Annotated[str | None, Option("--target", "--to", help="The language to translate into: a code or a name.")]
+Target = Annotated[
+    str | None,
+    Option(
+        "--target",
+        "--to",
+        help="The language to translate into, such as de or German. Needed unless target_language is set.",
+    ),
+]
 DataDir = Annotated[Path | None, Option(help="Where documents, their states and calibrations are stored.")]
-Choices = Annotated[list[str] | None, Option(help="An answer to choose from; give two or more.")]
-Type = Annotated[QuestionType | None, Option(help="By default choice with options, else yes_no.")]
-Orders = Annotated[str, Option(help="Rotations of the options to average over: a number, all, or best.")]
-ReadoutFlag = Annotated[Readout | None, Option(help="Read the options' letters, or their own words.")]
+Choices = Annotated[
+    list[str] | None, Option(help="An answer to choose from. Repeat the flag for each; with none, it is yes or no.")
+]
+Type = Annotated[
+    QuestionType | None, Option(help="The kind of question; by default choice with --option, else yes_no.")
+]
+Orders = Annotated[str, Option(help=ORDERS_HELP)]
+ReadoutFlag = Annotated[Readout | None, Option(help=READOUT_HELP)]
 LayoutFlag = Annotated[
     Literal["document", "question"], Option(help="What comes first in a prompt; question is quicker for short texts.")
 ]
-CalibrationName = Annotated[str | None, Option(help="A stored calibration's name, or none.")]
+CalibrationName = Annotated[str | None, Option(help=CALIBRATION_HELP)]
 
 
 @dataclass(frozen=True)

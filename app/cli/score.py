@@ -6,7 +6,7 @@ import time
 from contextlib import aclosing
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -17,6 +17,8 @@ from app.cli.progress import ProgressDisplay, say
 from app.errors import BadInput, OnepassError
 from app.manager.manager import Manager
 from app.settings import Settings, load_settings
+from app.storage.documents import Overflow
+from app.tasks.questions import Readout
 
 _TABLE, _ANSWERS, _SERVER = "Table", "Answers (a question's own field beats the flag)", "Server"
 
@@ -28,23 +30,21 @@ def _flag(panel: str, text: str, **more: Any) -> Any:
 @options.with_model_flags
 def score(
     input: Annotated[Path, Argument(help="A CSV, TSV, XLSX or JSON Lines table, or a folder of documents.")],
-    questions: Annotated[Path, Option(help="A file of questions: JSON, JSON Lines, YAML or lines.")],
+    questions: Annotated[Path, Option(help=options.QUESTIONS_HELP)],
     out: Annotated[Path, Option(help="The results: a .csv or .jsonl file. An unfinished one is resumed.")],
     overwrite: Annotated[bool, Option("--overwrite", help="Start again, whatever --out holds.")] = False,
     store: Annotated[bool, Option("--store", help="Keep each text and its state, for later questions.")] = False,
-    layout: Annotated[
-        Literal["document", "question"], Option(help="What comes first. question is quicker for short texts.")
-    ] = "document",
-    text_column: Annotated[str | None, _flag(_TABLE, "By default text, document, body or the like.")] = None,
-    id_column: Annotated[str | None, _flag(_TABLE, "By default id; without one, rows are counted.")] = None,
-    sheet: Annotated[str | None, _flag(_TABLE, "For a workbook with several sheets.")] = None,
-    orders: Annotated[str, _flag(_ANSWERS, "Rotations of the options to average: a number, all or best.")] = "best",
-    readout: Annotated[Literal["letters", "words"] | None, _flag(_ANSWERS, "Which tokens are read.")] = None,
-    calibration: Annotated[str | None, _flag(_ANSWERS, "A stored calibration's name, or none.")] = None,
-    min_confidence: Annotated[float | None, _flag(_ANSWERS, "Below it, an answer needs review.")] = None,
+    layout: options.LayoutFlag = "document",
+    text_column: Annotated[str | None, _flag(_TABLE, "The column of texts; by default text, body or the like.")] = None,
+    id_column: Annotated[str | None, _flag(_TABLE, "The column of ids; by default id, or the rows' count.")] = None,
+    sheet: Annotated[str | None, _flag(_TABLE, options.SHEET_HELP)] = None,
+    orders: Annotated[str, _flag(_ANSWERS, options.ORDERS_HELP)] = "best",
+    readout: Annotated[Readout | None, _flag(_ANSWERS, options.READOUT_HELP)] = None,
+    calibration: Annotated[str | None, _flag(_ANSWERS, options.CALIBRATION_HELP)] = None,
+    min_confidence: Annotated[float | None, _flag(_ANSWERS, "Mark answers below this for review; 0 to 1.")] = None,
     evidence: Annotated[int | None, _flag(_ANSWERS, "How many passages to quote for each answer.")] = None,
-    overflow: Annotated[Literal["refuse", "windows"] | None, _flag(_ANSWERS, "For a text past the context.")] = None,
-    server: Annotated[str | None, _flag(_SERVER, "A running service's URL. --model is then an id there.")] = None,
+    overflow: Annotated[Overflow | None, _flag(_ANSWERS, options.OVERFLOW_HELP)] = None,
+    server: Annotated[str | None, _flag(_SERVER, "Send the work to this URL. --model is an id there.")] = None,
     api_key: Annotated[str | None, _flag(_SERVER, "That service's key.", envvar="ONEPASS_API_KEY")] = None,
     data_dir: options.DataDir = None,
     model: options.Model = None,
@@ -68,7 +68,7 @@ def score(
     settings = load_settings(**flags, model=model) if server is None else Settings()
     check_not_read("--out", out, input, questions)
     shared = {
-        "orders": int(orders) if orders.isdecimal() else orders,
+        "orders": options.orders_of(orders),
         "readout": readout,
         "calibration": calibration,
         "min_confidence": min_confidence,

@@ -23,12 +23,18 @@ _FILE_NAME = r"\S+\.(?:txt|md|rst|x?html?|xml|csv|tsv|json|srt|vtt|pdf|docx?)"
 def translate(
     text: Annotated[list[str] | None, Argument(help="Texts or files. By default, or as -, standard input.")] = None,
     target: options.Target = None,
-    source: Annotated[str | None, Option("--source", "--from", help="By default it is detected.")] = None,
+    source: Annotated[
+        str | None, Option("--source", "--from", help="The texts' language; by default it is detected.")
+    ] = None,
     file: Annotated[list[Path] | None, Option(help="A file to translate. It may be given several times.")] = None,
-    level: Annotated[str | None, Option(help="A1 to C2, as guidance for a chat model.")] = None,
-    topic: Annotated[str | None, Option(help="Guidance for a chat model.")] = None,
-    format: Annotated[Literal["text", "html"] | None, Option(help="By default html for .html files.")] = None,
-    term: Annotated[list[str] | None, Option(help="A glossary entry, as TERM=TRANSLATION.")] = None,
+    level: Annotated[str | None, Option(help="The reader's CEFR level, A1 to C2. For chat models only.")] = None,
+    topic: Annotated[str | None, Option(help="What the texts are about. For chat models only.")] = None,
+    format: Annotated[
+        Literal["text", "html"] | None, Option(help="html keeps the tags; the default for .html files.")
+    ] = None,
+    term: Annotated[
+        list[str] | None, Option(help="A required translation, as TERM=TRANSLATION. Repeat for more.")
+    ] = None,
     partial: Annotated[
         bool, Option("--partial", help="Print a failed text too, with its failures untranslated.")
     ] = False,
