@@ -24,12 +24,16 @@ _CANCEL_SECONDS = 3  # for a worker to finish its step
 DIED = "worker_stopped"
 UNLOADED = "The model was unloaded while this request was running. Send it again."
 _EXIT_SECONDS = 10
+_NICENESS = 10  # above this process's, so that probes and refusals get a core at once while the models are busy
 _SECRET = re.compile("ONEPASS_(API_KEY|ADMIN_KEY|KEYS)", re.IGNORECASE)
 _ENVIRONMENT = {
     # The engine has the cores. Other libraries' thread pools would only spin beside it.
     "TOKENIZERS_PARALLELISM": "false",
     "OPENBLAS_NUM_THREADS": "1",
     "MALLOC_ARENA_MAX": "2",
+    # torch and oneDNN each keep code for 1,024 shapes of product, at 0.3 MB a shape. A step needs fewer than ten.
+    "LRU_CACHE_CAPACITY": "64",
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
     "HF_HUB_VERBOSITY": "error",
 }
 
@@ -82,9 +86,13 @@ class Child:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             env=_ENVIRONMENT | {name: value for name, value in os.environ.items() if not _SECRET.match(name)},
-            start_new_session=True,  # Ctrl-C goes to the parent, which then stops its children in order
+            # Ctrl-C goes to the parent, which then stops its children in order. In a session of its own, Linux would
+            # give it a share of its own, whatever its niceness.
+            process_group=0,
             pass_fds=keep,
         )
+        with suppress(OSError):  # it may have ended already
+            os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + _NICENESS)
         return cls(process, on_pulse)
 
     @property

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -96,6 +97,14 @@ def test_workers_die_with_the_server(serve, ending):
     server.process.send_signal(ending)
     server.process.wait(60)
     wait_for(lambda: gone(worker))
+
+
+def test_every_thread_of_a_worker_gives_way_to_the_probes(serve):
+    server = serve()
+    api, worker = server.process.pid, server.worker()
+    threads = [int(name) for name in os.listdir(f"/proc/{worker}/task")] if sys.platform == "linux" else [worker]
+    assert min(os.getpriority(os.PRIO_PROCESS, each) for each in threads) > os.getpriority(os.PRIO_PROCESS, api)
+    assert os.getsid(worker) == os.getsid(api) and os.getpgid(worker) != os.getpgid(api)
 
 
 def test_uvicorn_serves_the_app_even_beside_a_folder_named_app(serve, tmp_path):
