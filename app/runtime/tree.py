@@ -70,7 +70,7 @@ class PrefixTree:
         return len(self._nodes), self._cells
 
     def holds(self, tokens: Tokens, owner: str = "") -> bool:
-        return self._match(tokens, self._engine.info.can_cut, owner)[1] == len(tokens)
+        return self._match(tokens, owner)[1] == len(tokens)
 
     def insert(
         self, tokens: Tokens, reusable: int, shared: int, keep: int, marks: Iterable[int], owner: str = ""
@@ -80,7 +80,7 @@ class PrefixTree:
         Up to `reusable` tokens may come from the tree. Of the rest, those before `shared` become common
         property, and those before `keep` outlive the request. Later paths will fork at the depths in `marks`.
         """
-        anchor, depth = self._match(tokens[:reusable], self._engine.info.can_cut, owner)
+        anchor, depth = self._match(tokens[:reusable], owner)
         forks = sorted(mark for mark in marks if mark > depth)[: self._engine.info.slots - _NODES_BESIDE_MARKS]
         ends = sorted({end for end in (*forks, keep, shared, len(tokens)) if end > depth})
         if not self._can_fit(anchor, depth, len(tokens) - depth, len(ends) + (depth < anchor.end)):
@@ -147,16 +147,17 @@ class PrefixTree:
                 self._remove(node)
 
     def forget(self, tokens: Tokens, owner: str = "") -> None:
-        """Stop keeping these tokens and all that follows them."""
-        anchor, depth = self._match(tokens, True, owner)
-        if depth < len(tokens) and (anchor.children or depth < anchor.end):
-            return
+        """Stop keeping every copy of these tokens, all that follows them, and what leads only to them."""
+        copies = {
+            node
+            for node, length in self._along(tokens, owner)
+            # A leaf that ends early is what an interrupted prefill left.
+            if node.start + length == len(tokens) or (length == len(node.tokens) and not node.children)
+        }
+        others = (node for node in self._nodes if not node.children and copies.isdisjoint(node.path()))
+        spared = {step for leaf in others for step in leaf.path()}
         for node in self._nodes:
-            node.keep &= anchor not in node.path()
-        for node in anchor.path():
-            if node is not anchor and len(node.children) > 1:
-                break
-            node.keep = False
+            node.keep &= node in spared
         self.sweep()
 
     def clear(self) -> None:
@@ -165,19 +166,25 @@ class PrefixTree:
         self._nodes.clear()
         self._cells = 0
 
-    def _match(self, tokens: Tokens, can_cut: bool, owner: str) -> tuple[Node, int]:
+    def _match(self, tokens: Tokens, owner: str) -> tuple[Node, int]:
         """The deepest point on the way of `tokens` from which a fork is possible."""
-        best, candidates = (self._roots[owner], 0), list(self._roots[owner].children)
+        best, can_cut = (self._roots[owner], 0), self._engine.info.can_cut
+        for node, length in self._along(tokens, owner):
+            if (can_cut or length >= node.done) and node.start + length > best[1]:
+                best = node, node.start + length
+        return best
+
+    def _along(self, tokens: Tokens, owner: str) -> Iterator[tuple[Node, int]]:
+        """Each shared node on the way of `tokens`, and how much of it they match."""
+        candidates = list(self._roots[owner].children)
         while candidates:
             node = candidates.pop()
             if node.private or node.start >= len(tokens) or node.tokens[0] != tokens[node.start]:
                 continue
             length = common_length(node.tokens, tokens[node.start :])
-            if (can_cut or length >= node.done) and node.start + length > best[1]:
-                best = node, node.start + length
+            yield node, length
             if length == len(node.tokens):
                 candidates += node.children
-        return best
 
     def _split(self, node: Node, depth: int) -> Node:
         """Returns the new upper part. The lower part stays the object that branches point to."""

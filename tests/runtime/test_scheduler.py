@@ -226,6 +226,28 @@ def test_forgetting_a_document_spares_one_that_begins_alike():
     assert bench.scheduler.tree.holds(np.array(second, np.int32))
 
 
+def test_forgetting_a_document_drops_a_second_copy_that_came_from_disk(tmp_path):
+    bench, found, document = Bench(), Future(), [1] * 20
+    longer, file = [*document, 2, 2], tmp_path / "state"
+    bench.run(Probe(longer, read=0, on_computed=lambda sequence: bench.engine.save(sequence, file)))
+    found.set_result(file)
+    bench.run(Probe(document, read=0, keep=20))
+    bench.run(Probe(longer, read=0, keep=22, find_saved=lambda: found))
+    assert bench.engine.cells == 42
+    bench.scheduler.tree.forget(np.array(document, np.int32))
+    assert bench.engine.cells == 0
+
+
+def test_forgetting_a_document_drops_every_run_that_could_not_share_it():
+    bench, document = Bench(can_cut=False), [1] * 20
+    bench.run(Probe(document[:5], read=0, keep=5))
+    for ending in (2, 3, 4):
+        bench.run(Probe([*document, ending], read=0, keep=21))
+    assert bench.engine.cells == 5 + 3 * 16
+    bench.scheduler.tree.forget(np.array(document, np.int32))
+    assert bench.engine.cells == 0
+
+
 @pytest.mark.parametrize("saved", [True, False])
 def test_a_saved_state_is_restored_while_others_go_on_and_recomputed_if_it_fails(tmp_path, saved):
     bench, found, document = Bench(), Future(), [1] * 50
