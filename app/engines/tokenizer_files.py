@@ -4,8 +4,6 @@ import json
 import re
 from typing import Any
 
-import tokenizers
-
 from app.engines.base import Vocabulary
 from app.engines.checkpoint import Checkpoint
 from app.engines.tokenizer_json import TokenizerJson
@@ -32,10 +30,10 @@ class FolderTokenizer:
         self.definition = checkpoint.json("tokenizer.json")
         self.text = json.dumps(self.definition, ensure_ascii=False, separators=(",", ":"))
         try:
-            self.original = tokenizers.Tokenizer.from_str(self.text)
+            self._encoder = TokenizerJson(self.text)
         except Exception as error:  # the library raises nothing narrower
             raise BadInput(f"tokenizer.json cannot be read: {error}.", "model_damaged") from None
-        self._encoder = TokenizerJson(self.text)
+        self.original = self._encoder.original
         self._byte_level = '"ByteLevel"' in json.dumps(self.definition.get("decoder"))
         # A vision-language model's tokenizer may list tokens that its language model lacks.
         tokens = [token for token in self.definition.get("added_tokens", []) if token["id"] < size]

@@ -7,15 +7,15 @@ import tokenizers
 
 class TokenizerJson:
     def __init__(self, definition: str) -> None:
-        self._tokenizer = tokenizers.Tokenizer.from_str(definition)
+        self.original = tokenizers.Tokenizer.from_str(definition)
         # A definition may carry the training run's settings, which would cut or pad silently.
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
+        self.original.no_truncation()
+        self.original.no_padding()
         self._lock = threading.Lock()
 
     def encode(self, text: str, *, control: bool) -> list[int]:
         with self._lock:
-            self._tokenizer.encode_special_tokens = not control
+            self.original.encode_special_tokens = not control
             # The batch call is the one that lets go of the GIL.
-            ids: list[int] = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids
+            ids: list[int] = self.original.encode_batch_fast([text], add_special_tokens=False)[0].ids
         return ids
