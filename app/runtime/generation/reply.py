@@ -80,7 +80,7 @@ class Reply:
 
     def finish(self) -> tuple[str, str]:
         """What was held back turned out to be plain text."""
-        if self.phase == "calls":
+        if self.phase in ("calls", "stopped"):
             return "", ""
         if self.phase == "reasoning":
             return self._trimmed(), ""

@@ -22,6 +22,13 @@ def test_the_answer_ends_before_the_first_stop_however_the_text_is_cut(pieces, s
     assert sort_out(pieces, stops) == ("", expected)
 
 
+def test_half_a_character_in_the_token_that_ends_a_stop_is_not_shown():
+    reply = Reply(ReplyShape(Scanner([": "])))
+    # One token holds the space and an emoji's first bytes, which the decoder gives up as U+FFFD at the end.
+    parts = [reply.feed(piece) for piece in ("Mood", ":", " ", "\ufffd")] + [reply.finish()]
+    assert "".join(answer for _, answer in parts) == "Mood"
+
+
 def test_only_what_may_begin_a_stop_is_held_back():
     reply = Reply(ReplyShape(Scanner(["END"])))
     assert [reply.feed(piece)[1] for piece in ("a E", "N", "e E", "NDx")] == ["a ", "", "ENe ", ""]
