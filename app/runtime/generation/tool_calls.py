@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import NoReturn
 
 from app.errors import Unsupported
 from app.runtime.channel import ToolCall
@@ -109,13 +110,19 @@ class _Cursor:
         return bool(found)
 
     def json(self) -> str:
-        start, self.at = self.at, json.JSONDecoder(parse_int=str).raw_decode(self._text, self.at)[1]
+        decoder = json.JSONDecoder(parse_int=str, parse_constant=_not_json)
+        start, self.at = self.at, decoder.raw_decode(self._text, self.at)[1]
         return self._text[start : self.at]
 
     def until(self, closing: str) -> str:
         start, end = self.at, self._text.index(closing, self.at)
         self.at = end + len(closing)
         return self._text[start:end]
+
+
+def _not_json(word: str) -> NoReturn:
+    """Python would read NaN and Infinity as numbers."""
+    raise ValueError(word)
 
 
 def _literal(text: str) -> str:

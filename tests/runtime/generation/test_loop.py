@@ -160,6 +160,7 @@ def test_a_call_is_valid_whatever_the_model_wants(tokenizer, template):
         ({"anyOf": [{"type": "string", "enum": ["c", "f"]}, {"type": "null"}]}, ["f", None]),
         ({"enum": [1, 2, "all"]}, [2, "all"]),
         ({"type": ["string", "integer"]}, [7, "7 cats", "true"]),
+        ({"type": ["string", "number"]}, [1.5, "NaN", "-Infinity"]),
         ({"anyOf": [{"const": "auto"}, {"type": "string"}]}, ["auto", "other"]),
         ({"type": "array", "items": {"$ref": "#/$defs/A/properties/b"}, "uniqueItems": False}, [[True]]),
         ({"type": "string", "pattern": "^(?!x)[a-z]+$"}, ["abc"]),
