@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from app.engines.adapter import LowRank, read_adapter
 from app.engines.base import Floats, Tokens
-from app.engines.cells.engine import agrees_with_its_library, require_applied
+from app.engines.cells.checks import agrees_with_its_library, require_applied
 from app.engines.cells.network import Arrays, Cells, Enough, Export, Pass
 from app.engines.mlx.attention import CellLayer, Sight
 from app.engines.mlx.weights import load_model, prepare_device

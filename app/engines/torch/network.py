@@ -17,7 +17,7 @@ from transformers import cache_utils
 
 from app.engines.adapter import LowRank, read_adapter
 from app.engines.base import Floats, Tokens
-from app.engines.cells.engine import agrees_with_its_library, require_applied
+from app.engines.cells.checks import agrees_with_its_library, require_applied
 from app.engines.cells.network import Arrays, Cells, Enough, Export, Pass
 from app.engines.plan import Plan
 from app.engines.torch.attention import CellLayer, Sight
