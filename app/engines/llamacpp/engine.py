@@ -11,7 +11,7 @@ import numpy as np
 
 from app.engines.base import Extractor, Floats, Item
 from app.engines.llamacpp.extractor import LlamaExtractor
-from app.engines.llamacpp.sequences import Sequences
+from app.engines.llamacpp.sequences import LlamaSequences
 from app.engines.llamacpp.weights import Weights
 from app.engines.plan import Plan
 from app.engines.slots import by_adapter, levels, pooled_layers, require, rows_by_sequence
@@ -22,7 +22,7 @@ _RECURRENT_SLOTS = 16  # each holds a whole recurrent state
 _BATCH_READS = 64  # a row of logits is as long as the vocabulary
 
 
-class LlamaEngine(Sequences):
+class LlamaEngine(LlamaSequences):
     def __init__(self, weights: Weights, plan: Plan) -> None:
         slots = plan.sequences or (_RECURRENT_SLOTS if weights.recurrent else _SLOTS)
         super().__init__(weights, plan, slots, _BATCH_READS)

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from app.engines.base import Item
-from app.engines.llamacpp.sequences import Sequences
+from app.engines.llamacpp.sequences import LlamaSequences
 from app.engines.llamacpp.weights import Weights
 from app.engines.plan import Plan
 
@@ -17,7 +17,7 @@ _SLOTS = 64
 _RECURRENT_SLOTS = 16  # each holds a whole recurrent state
 
 
-class LlamaExtractor(Sequences):
+class LlamaExtractor(LlamaSequences):
     def __init__(self, weights: Weights, plan: Plan) -> None:
         super().__init__(weights, plan, _RECURRENT_SLOTS if weights.recurrent else _SLOTS, plan.batch_tokens)
         # The last block computes only the rows that give logits, and some models drop the others sooner.

@@ -17,7 +17,7 @@ from app.engines.slots import Slots
 from app.errors import ComputeFailed, Unavailable
 
 
-class Sequences(Slots):
+class LlamaSequences(Slots):
     def __init__(self, weights: Weights, plan: Plan, slots: int, reads: int) -> None:
         super().__init__()
         self._weights = weights
