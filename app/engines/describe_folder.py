@@ -8,7 +8,8 @@ from typing import Any
 
 from app.engines.card import Anatomy, Card
 from app.engines.checkpoint import OTHER_TOWERS, Checkpoint
-from app.errors import BadInput, Unsupported
+from app.engines.faults import unusable_config
+from app.errors import Unsupported
 
 _BLOCK = re.compile(r"(?:.*\.)?(?:layers|h|blocks)\.(\d+)\.(.+)")
 _ATTENDING = ("full_attention", "sliding_attention", "chunked_attention", "hybrid", "attention")
@@ -86,8 +87,7 @@ def _configuration(checkpoint: Checkpoint, trust_remote_code: bool) -> Any:
             checkpoint.folder, trust_remote_code=trust_remote_code
         ).get_text_config()
     except Exception as error:  # each model's class validates in its own way
-        reason = " ".join(str(error).split())[:300]
-        raise BadInput(f"{checkpoint.folder}/config.json cannot be used: {reason}", "model_damaged") from None
+        raise unusable_config(checkpoint.folder, error) from None
 
 
 def _context(config: Any, longest: int) -> int:

@@ -14,6 +14,7 @@ import torch
 from app.engines.card import Anatomy, Card, Training
 from app.engines.cognet.files import CHECKPOINTS, tokenizer_file
 from app.engines.cognet.network import TIERS, CogNet, Sizes
+from app.engines.faults import bad_tensors
 from app.errors import BadInput, NotFound, Unsupported
 from app.storage.files import digest_of
 
@@ -59,14 +60,14 @@ def load_network(file: Path) -> CogNet:
         with torch.device("meta"):
             network = CogNet(_sizes(tensors))
     except KeyError as error:
-        raise BadInput(f"In {file}, the tensor {error} is missing.", "model_damaged") from None
+        raise bad_tensors(file, error.args, "is missing") from None
     except (IndexError, ValueError, ZeroDivisionError):
         raise BadInput(f"The tensors in {file} do not have CogNet's shapes.", "model_damaged") from None
     wanted = {name: tensor.shape for name, tensor in network.state_dict().items()}
     for name in sorted((wanted.keys() | tensors.keys()) - {_HEAD}):
         if name not in wanted or name not in tensors or tensors[name].shape != wanted[name]:
             fault = "is missing" if name not in tensors else "has a wrong shape" if name in wanted else "is extra"
-            raise BadInput(f"In {file}, the tensor '{name}' {fault}.", "model_damaged")
+            raise bad_tensors(file, [name], fault)
     if _HEAD in tensors and not torch.equal(tensors[_HEAD], tensors[_EMBEDDING]):
         raise BadInput(f"In {file}, '{_HEAD}' differs from the embedding that it is tied to.", "model_damaged")
     network.load_state_dict({name: tensors[name] for name in wanted}, assign=True)

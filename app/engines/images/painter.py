@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from app.engines.faults import cannot_load
 from app.engines.images.prompts import Prompts
 from app.engines.images.weights import load_pipeline
 from app.engines.plan import Plan
@@ -41,8 +42,7 @@ class DiffusersPainter:
             message = f"The weights do not fit on '{self.device}'. Try `precision: bf16`."
             raise Unavailable(message, "out_of_memory") from None
         except (ValueError, OSError, RuntimeError, ImportError, KeyError, AttributeError, TypeError) as error:
-            reason = " ".join(str(error).split())[:300]
-            raise Unavailable(f"diffusers cannot load {plan.card.file}: {reason}", "model_damaged") from None
+            raise cannot_load("diffusers", plan.card.file, error) from None
 
     def paint(self, scene: Scene, pause: Pause) -> Pictures:
         """One at a time, so that memory does not grow with their number and each has a seed of its own."""

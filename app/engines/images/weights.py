@@ -7,10 +7,11 @@ import diffusers
 import torch
 import transformers
 
+from app.engines.faults import bad_tensors
 from app.engines.images.files import components, variant_among
 from app.engines.plan import Plan
 from app.engines.torch.devices import DTYPES
-from app.errors import BadInput, Unsupported
+from app.errors import Unsupported
 
 
 def load_pipeline(plan: Plan, device: str) -> Any:
@@ -39,5 +40,5 @@ def _network(kind: Any, folder: Path, dtype: torch.dtype) -> Any:
         folder, dtype=dtype, variant=variant, use_safetensors=True, local_files_only=True, output_loading_info=True
     )
     if report["missing_keys"]:
-        raise BadInput(f"In {folder}, the tensor '{min(report['missing_keys'])}' is missing.", "model_damaged")
+        raise bad_tensors(folder, report["missing_keys"], "is missing")
     return network

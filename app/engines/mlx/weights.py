@@ -8,6 +8,7 @@ import psutil
 from mlx.utils import tree_map_with_path
 
 from app.engines.checkpoint import Checkpoint
+from app.engines.faults import cannot_load
 from app.engines.plan import Plan
 from app.errors import BadInput, Unavailable
 
@@ -49,8 +50,7 @@ def load_model(plan: Plan) -> Any:
             model.update(tree_map_with_path(cast, model.parameters()))
             mx.eval(model.parameters())
     except (ValueError, OSError, RuntimeError, TypeError, KeyError) as error:
-        reason = " ".join(str(error).split())[:300]
-        raise Unavailable(f"MLX cannot load {checkpoint.folder}: {reason}", "model_damaged") from None
+        raise cannot_load("MLX", checkpoint.folder, error) from None
     return model
 
 

@@ -12,12 +12,13 @@ import transformers
 from omnivoice import OmniVoice  # type: ignore[import-not-found, import-untyped, unused-ignore]
 
 from app.engines.checkpoint import Checkpoint
+from app.engines.faults import bad_tensors, cannot_load
 from app.engines.plan import Plan
 from app.engines.specialists import Audio, Pause, Utterance
 from app.engines.speech.audio import encode, no_sound, not_finite, nothing_to_say
 from app.engines.speech.omnivoice_files import VOICES
 from app.engines.torch.devices import DTYPES, computing, prepare_device
-from app.errors import BadInput, Unavailable
+from app.errors import BadInput
 
 _STEPS = 32
 _MANNER = "young adult, moderate pitch"  # without a description, each call would get another speaker
@@ -37,10 +38,9 @@ class OmniVoiceSpeaker:
             with torch.inference_mode():
                 self._model.generate("Hello.", num_step=1, postprocess_output=False)
         except (ValueError, OSError, RuntimeError, ImportError, KeyError) as error:
-            reason = " ".join(str(error).split())[:300]
-            raise Unavailable(f"OmniVoice cannot load {folder}: {reason}", "model_damaged") from None
+            raise cannot_load("OmniVoice", folder, error) from None
         if missing := _missing_tensors(self._model, Path(folder)):
-            raise BadInput(f"In {folder}, the tensor '{min(missing)}' is missing.", "model_damaged")
+            raise bad_tensors(folder, missing, "is missing")
 
     def speak(self, utterance: Utterance, pause: Pause) -> Audio:
         if not any(character.isalnum() for character in utterance.text):

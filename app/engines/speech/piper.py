@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from piper.config import PhonemeType, PiperConfig, SynthesisConfig
 from piper.voice import PiperVoice
 
+from app.engines.faults import reason_of
 from app.engines.plan import Plan
 from app.engines.specialists import Audio, Pause, Utterance
 from app.engines.speech.audio import encode, nothing_to_say
@@ -38,7 +39,7 @@ class PiperSpeaker:
             self._voice.phonemize("a")  # some languages need further packages
             self._sound(["a"], SynthesisConfig())
         except Exception as error:  # ONNX Runtime's errors have no base class of their own
-            reason = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+            reason = f"{type(error).__name__}: {reason_of(error)}"
             raise Unavailable(f"Piper cannot load {path}: {reason}", "model_damaged") from None
         self.device = "cuda" if "CUDAExecutionProvider" in session.get_providers() else "cpu"
 

@@ -8,9 +8,10 @@ import transformers
 
 from app.engines.checkpoint import OTHER_TOWERS, Checkpoint
 from app.engines.describe_folder import declared_window
+from app.engines.faults import bad_tensors, cannot_load
 from app.engines.plan import Plan
 from app.engines.torch.devices import DTYPES, prepare_device
-from app.errors import BadInput, Unavailable
+from app.errors import Unavailable
 
 
 def load_model(plan: Plan) -> Any:
@@ -32,8 +33,7 @@ def load_model(plan: Plan) -> Any:
     except torch.OutOfMemoryError:
         raise Unavailable(f"The weights do not fit on '{device}'. Try --precision bf16.", "out_of_memory") from None
     except (ValueError, OSError, RuntimeError, ImportError, KeyError) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise Unavailable(f"transformers cannot load {plan.card.file}: {reason}", "model_damaged") from None
+        raise cannot_load("transformers", plan.card.file, error) from None
     # transformers fills a gap with random numbers, and only warns.
     faults = {
         "is missing": report["missing_keys"],
@@ -42,8 +42,7 @@ def load_model(plan: Plan) -> Any:
     }
     for fault, names in faults.items():
         if names:
-            more = f", and so for {len(names) - 1} more" * (len(names) > 1)
-            raise BadInput(f"In {plan.card.file}, the tensor '{min(names)}' {fault}{more}.", "model_damaged")
+            raise bad_tensors(plan.card.file, names, fault)
     config = model.config.get_text_config()
     if getattr(config, "sliding_window", None) and not declared_window(config):
         config.sliding_window = None  # the model ignores it, but its cache would not

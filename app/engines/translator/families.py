@@ -11,10 +11,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from app.engines.checkpoint import Checkpoint
+from app.engines.faults import unusable_config
 from app.engines.translator.linear import linear
 from app.engines.translator.network import Attention, Function, Layer, Network, Stack
 from app.engines.translator.tensors import Tensors
-from app.errors import BadInput, Unsupported
+from app.errors import Unsupported
 
 FAMILIES = "T5, MADLAD, Marian, NLLB and M2M-100"
 _SIDES = ("encoder", "decoder")
@@ -31,8 +32,7 @@ def read_config(folder: Path) -> Any:
     try:
         config = transformers.CONFIG_MAPPING[kind].from_dict(dict(given))
     except Exception as error:  # each model's class validates in its own way
-        reason = " ".join(str(error).split())[:300]
-        raise BadInput(f"{folder}/config.json cannot be used: {reason}", "model_damaged") from None
+        raise unusable_config(folder, error) from None
     if kind == "t5":  # transformers saves every T5 as tied, and keeps the truth under this name
         config.scale_decoder_outputs = given.get("scale_decoder_outputs", given.get("tie_word_embeddings") is not False)
         config.tie_word_embeddings = config.scale_decoder_outputs

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from app.engines.checkpoint import Checkpoint
+from app.engines.faults import reason_of
 from app.errors import BadInput
 
 _SIDE_FILES = (
@@ -53,5 +54,4 @@ def required(path: Path) -> Path:
 
 
 def damaged(path: Path, error: Exception) -> BadInput:
-    reason = " ".join(str(error).split())[:200] or type(error).__name__
-    return BadInput(f"{path} is damaged: {reason}. Download it again.", "model_damaged")
+    return BadInput(f"{path} is damaged: {reason_of(error)}. Download it again.", "model_damaged")

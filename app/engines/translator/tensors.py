@@ -8,6 +8,7 @@ import safetensors
 import torch
 from torch import Tensor
 
+from app.engines.faults import bad_tensors
 from app.engines.translator.files import damaged, weight_files
 from app.errors import BadInput
 
@@ -56,11 +57,10 @@ class Tensors:
 
     def finish(self) -> None:
         if self._left:
-            more = f", and so for {len(self._left) - 1} more" * (len(self._left) > 1)
-            raise self._fault(min(self._left), f"has no place in the model{more}")
+            raise bad_tensors(self._folder, self._left, "has no place in the model")
 
     def _fault(self, name: str, fault: str) -> BadInput:
-        return BadInput(f"In {self._folder}, the tensor '{name}' {fault}.", "model_damaged")
+        return bad_tensors(self._folder, [name], fault)
 
 
 def _read(path: Path, *, shapes_only: bool) -> dict[str, Tensor]:
