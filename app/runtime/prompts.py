@@ -112,6 +112,11 @@ class PromptBuilder:
         )
 
 
+def prompt_names(count: int) -> list[str]:
+    """What error messages call a request's raw prompts."""
+    return [f"prompt[{index}]" for index in range(count)] if count > 1 else ["the prompt"]
+
+
 def _sentence(name: str) -> str:
     """A field's name keeps its spelling."""
     return f"T{name[1:]}" if name.startswith("the ") else name

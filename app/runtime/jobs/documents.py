@@ -8,6 +8,7 @@ from app.engines.base import Pool, Tokens
 from app.runtime.jobs.labels import Speller
 from app.runtime.jobs.readings import LastPosition
 from app.runtime.jobs.work import Tools, Work
+from app.runtime.prompts import PromptBuilder
 from app.runtime.protocol import Forget, Messages, Passage, Prefill, Prefilled, Score, Scored, TaskReading
 from app.runtime.requests import Branch
 from app.runtime.scheduler import not_finite
@@ -19,6 +20,10 @@ _LONG_INSTRUCTION = 16  # tokens
 def conversation(passage: Passage, continuation: str = "") -> Messages:
     system = [{"role": "system", "content": passage.system}] if passage.system else []
     return [*system, *passage.turns, {"role": "user", "content": passage.text + continuation}]
+
+
+def document_tokens(passage: Passage, prompts: PromptBuilder) -> Tokens:
+    return prompts.build(prompts.render_open(conversation(passage)), "the document", "text")
 
 
 def state_branch(passage: Passage, tokens: Tokens, tools: Tools) -> Branch:
@@ -42,7 +47,7 @@ def bypass_adapter(branches: Sequence[Branch], opening: Tokens, tools: Tools) ->
 def prefill(job: Prefill, tools: Tools) -> Work:
     prompts = tools.prompts
     if isinstance(job.source, Passage):
-        tokens = prompts.build(prompts.render_open(conversation(job.source)), "the document", "text")
+        tokens = document_tokens(job.source, prompts)
         branch = state_branch(job.source, tokens, tools)
         bypass_adapter([branch], tokens, tools)
         count = len(branch.tokens)
@@ -55,7 +60,7 @@ def prefill(job: Prefill, tools: Tools) -> Work:
 
 
 def forget(job: Forget, tools: Tools) -> Work:
-    tokens = tools.prompts.build(tools.prompts.render_open(conversation(job.passage)), "the document", "text")
+    tokens = document_tokens(job.passage, tools.prompts)
     held = ~tokens[:-1] if tools.info.skips_adapter else tokens[:-1]
     return Work(lambda: None, on_tree=lambda tree, owner: tree.forget(held, owner), durable=True)
 

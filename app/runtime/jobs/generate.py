@@ -1,51 +1,33 @@
 """Replies to raw prompts, to a conversation, or to a question on a document."""
 
-import codecs
 from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import datetime
 from functools import partial
-from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
-from app.engines.base import Tokens
 from app.errors import BadInput, TooLarge, Unsupported
 from app.runtime.channel import Delta
 from app.runtime.generation.grammar import Constraint, Validator, json_rule
-from app.runtime.generation.loop import Echo, Generation, Rules
+from app.runtime.generation.loop import Generation, Rules
 from app.runtime.generation.reply import ReplyShape, Scanner
 from app.runtime.generation.sampler import Sampler
 from app.runtime.generation.tool_calls import call_rules, read_calls
 from app.runtime.generation.tool_syntax import ToolSyntax
-from app.runtime.jobs.documents import bypass_adapter, conversation, state_branch
+from app.runtime.jobs.documents import bypass_adapter, document_tokens, state_branch
+from app.runtime.jobs.sources import Prompt, echo_of, prompts_of
 from app.runtime.jobs.work import Tools, Work
-from app.runtime.prompts import PromptBuilder
-from app.runtime.protocol import Chat, Chats, DocumentQuestion, Generate, Generated, Instruction, Raw
+from app.runtime.protocol import Chat, DocumentQuestion, Generate, Generated
 from app.runtime.requests import Branch
-from app.runtime.template import FIXED_DATE
 from app.runtime.tree import common_length
 
 MAX_PROMPT_LOGPROBS = 2**20
-
-
-@dataclass(frozen=True)
-class _Prompt:
-    tokens: Tokens
-    name: str
-    param: str
-    given: str | list[int] = ""
-    is_turn: bool = False  # it ends where the assistant's turn begins
-    in_reasoning: bool = False
-    limit: int | None = None  # on its reply's tokens
 
 
 def generate(job: Generate, tools: Tools) -> Work:
     tools.prompts.check_ids(list(job.sampling.logit_bias), "logit_bias")
     syntax = _tool_syntax(job, tools)
     constrained = job.schema is not None or bool(job.tools and job.tools.required)
-    prompts = _prompts(job, tools.prompts, constrained)
+    prompts = prompts_of(job, tools.prompts, constrained)
     _check_room(job, prompts, tools.info.context)
     rules = _rules(job, tools, prompts[0], syntax, constrained)
     causal = not tools.info.window
@@ -54,9 +36,9 @@ def generate(job: Generate, tools: Tools) -> Work:
     most = 0
     for prompt in prompts:
         room = tools.info.context - len(prompt.tokens)
-        limit = min(most for most in (room, job.max_tokens, prompt.limit) if most is not None)
+        limit = min(bound for bound in (room, job.max_tokens, prompt.limit) if bound is not None)
         most += limit * job.n
-        echo = _echo(prompt, tools.prompts) if job.echo else None
+        echo = echo_of(prompt, tools.prompts) if job.echo else None
         for choice in range(job.n):
             sampler = Sampler(job.sampling, prompt.tokens, choice)
             generation = Generation(rules, len(generations), prompt.tokens, limit, sampler, echo)
@@ -82,63 +64,7 @@ def generate(job: Generate, tools: Tools) -> Work:
     )
 
 
-def _prompts(job: Generate, builder: PromptBuilder, constrained: bool) -> list[_Prompt]:
-    source, has_template = job.source, builder.tokenizer.vocabulary.chat_template is not None
-    if job.thinking and (isinstance(source, Raw) or not builder.template.thinking):
-        why = (
-            "A raw prompt has no chat template" if isinstance(source, Raw) else "This model's chat template has no way"
-        )
-        raise Unsupported(
-            f"{why} to turn thinking on. Leave `{job.thinking_param}` out.", "no_thinking", job.thinking_param
-        )
-    if isinstance(source, Raw):
-        names = [f"prompt[{i}]" for i in range(len(source.prompts))] if len(source.prompts) > 1 else ["the prompt"]
-        return [_raw(given, name, builder) for given, name in zip(source.prompts, names, strict=True)]
-    if isinstance(source, Chats):
-        return _chats(source, builder)
-    if isinstance(source, Instruction) and not has_template:
-        return [_raw(builder.encoder.mask(source.text), "the prompt", builder)]
-    variables: dict[str, Any] = {"enable_thinking": job.thinking}
-    now = datetime.now()
-    if isinstance(source, DocumentQuestion):
-        # The document's state was computed under the fixed date.
-        messages, now = conversation(source.passage, source.question), FIXED_DATE
-        name, param = "the document with the question", "question"
-    elif isinstance(source, Instruction):
-        messages, name, param = [{"role": "user", "content": source.text}], "the prompt", "prompt"
-    elif has_template:
-        messages, name, param = source.messages, "the conversation", "messages"
-        variables |= source.variables
-    else:
-        message = "This model has no chat template, so it cannot take `messages`. Send a `prompt`."
-        raise Unsupported(message, "no_chat_template", "messages")
-    rendered, thinking = builder.render(messages, now, **variables), builder.template.thinking
-    in_reasoning = builder.template.ends_in_reasoning(rendered)
-    if thinking and job.thinking and constrained and not in_reasoning:
-        # The grammar must know from the first token whether it applies.
-        rendered, in_reasoning = f"{rendered}{thinking.opening}\n", True
-    return [_Prompt(builder.build(rendered, name, param), name, param, is_turn=True, in_reasoning=in_reasoning)]
-
-
-def _chats(source: Chats, builder: PromptBuilder) -> list[_Prompt]:
-    if builder.tokenizer.vocabulary.chat_template is None:
-        raise Unsupported("This model has no chat template, so it cannot follow instructions.", "no_chat_template")
-    encoded = builder.encode([builder.render(messages) for messages in source.conversations])
-    return [
-        _Prompt(builder.checked(tokens, "the prompt", "text"), "the prompt", "text", is_turn=True, limit=limit)
-        for tokens, limit in zip(encoded, source.limits, strict=True)
-    ]
-
-
-def _raw(given: str | list[int], name: str, builder: PromptBuilder) -> _Prompt:
-    """Token ids are taken as they are, since a caller counts on their positions."""
-    if isinstance(given, str):
-        return _Prompt(builder.build(given, name, "prompt"), name, "prompt", given)
-    builder.check_ids(given, "prompt")
-    return _Prompt(builder.checked(np.array(given, np.int32), name, "prompt", bos=False), name, "prompt", given)
-
-
-def _check_room(job: Generate, prompts: list[_Prompt], context: int) -> None:
+def _check_room(job: Generate, prompts: list[Prompt], context: int) -> None:
     for prompt in prompts:
         if len(prompt.tokens) == context and job.max_tokens != 0:
             message = f"There is no room for a reply: {prompt.name} fills the context of {context:,} tokens."
@@ -159,7 +85,7 @@ def _tool_syntax(job: Generate, tools: Tools) -> ToolSyntax | None:
     return tools.dialect.tool_syntax if job.tools else None
 
 
-def _rules(job: Generate, tools: Tools, prompt: _Prompt, syntax: ToolSyntax | None, constrained: bool) -> Rules:
+def _rules(job: Generate, tools: Tools, prompt: Prompt, syntax: ToolSyntax | None, constrained: bool) -> Rules:
     if job.stop and job.schema is not None:
         raise BadInput("A stop string could cut the JSON short. Leave `stop` out.", "invalid_request", "stop")
     builder = tools.prompts
@@ -215,9 +141,9 @@ def _checker(job: Generate) -> Callable[[Delta], None]:
     return check
 
 
-def _document_state(source: DocumentQuestion, prompt: _Prompt, branches: list[Branch], tools: Tools) -> Branch | None:
+def _document_state(source: DocumentQuestion, prompt: Prompt, branches: list[Branch], tools: Tools) -> Branch | None:
     """None if the prompt does not begin with the state, as when thinking changes the system turn."""
-    tokens = tools.prompts.build(tools.prompts.render_open(conversation(source.passage)), "the document", "text")
+    tokens = document_tokens(source.passage, tools.prompts)
     state = state_branch(source.passage, tokens, tools)
     forks = common_length(state.tokens, prompt.tokens[:-1]) == len(state.tokens)
     if tools.info.skips_adapter and not forks:
@@ -227,26 +153,9 @@ def _document_state(source: DocumentQuestion, prompt: _Prompt, branches: list[Br
     return state if forks else None
 
 
-def _keep(prompt: _Prompt, tools: Tools) -> int:
+def _keep(prompt: Prompt, tools: Tools) -> int:
     """Templates rewrite a turn once it is history, so an engine that cannot cut needs a state before it."""
     if prompt.is_turn and not tools.info.can_cut:
         control = np.isin(prompt.tokens, list(tools.prompts.tokenizer.vocabulary.control.values()))
         return int(np.flatnonzero(control).max(initial=0))
     return len(prompt.tokens) - 1
-
-
-def _echo(prompt: _Prompt, builder: PromptBuilder) -> Echo:
-    decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    texts = list(map(decoder.decode, builder.encoder.pieces(prompt.tokens.tolist())))
-    if not isinstance(text := prompt.given, str):
-        return Echo("".join(texts), texts)
-    # Each token gets its part of the text as it was given, though the tokenizer adds BOS and may normalise.
-    parts, start = [], 0
-    for index, spelled in enumerate(texts):
-        ends = range(min(len(text), start + 3 * len(spelled)), start, -1)
-        end = next((end for end in ends if spelled in (text[start:end], normalize("NFC", text[start:end]))), None)
-        is_added = index == 0 and prompt.tokens[0] == builder.tokenizer.vocabulary.bos
-        parts.append(text[start : end or start + len(spelled) * (not is_added)])
-        start += len(parts[-1])
-    parts[-1] += text[start:]
-    return Echo(text, parts)

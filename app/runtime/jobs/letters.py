@@ -4,7 +4,7 @@ from app.errors import BadInput
 from app.runtime.jobs.labels import letter_tokens
 from app.runtime.jobs.readings import LastPosition, Spelling
 from app.runtime.jobs.work import Tools, Work
-from app.runtime.prompts import PromptBuilder
+from app.runtime.prompts import PromptBuilder, prompt_names
 from app.runtime.protocol import LettersRead, ReadLetters
 from app.runtime.tree import common_length
 
@@ -19,7 +19,7 @@ def read_letters(job: ReadLetters, tools: Tools) -> Work:
     labels = [[(token,)] for token in wanted + job.token_ids] + [[_spelled(label, prompts)] for label in job.labels]
     param = "messages" if job.prompts is None else "prompt"
     texts = [prompts.render(job.messages or [])] if job.prompts is None else job.prompts
-    names = [f"prompt[{index}]" for index in range(len(texts))] if len(texts) > 1 else ["the prompt"]
+    names = prompt_names(len(texts))
     for text, name in zip(texts, names, strict=True):
         prompts.refuse_if_huge(text, name, param)
     ends = [
