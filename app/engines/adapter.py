@@ -62,7 +62,7 @@ def read_adapter(folder: Path) -> list[LowRank]:
     for what in (
         [kind] * (kind != "lora")
         + [key for key in _VARIANTS if config.get(key)]
-        + re.findall("pissa|olora|corda|loftq", start)
+        + re.findall("pissa|olora|corda|astra|loftq|lora_ga", start)
     ):
         raise _not_covered(what)
     halves: dict[tuple[int, str], dict[str, Floats]] = {}

@@ -10,6 +10,7 @@ import safetensors.numpy
 import torch
 import transformers
 
+from app.engines.adapter import read_adapter
 from app.engines.base import Item
 from app.engines.factory import open_engine
 from app.engines.plan import Plan
@@ -118,6 +119,14 @@ def test_an_adapter_that_does_not_fit_is_refused(card_of, tiny_folder, tmp_path,
     make_adapter(tiny.make_model(tmp_path / "other", **model), tmp_path / "adapter", **options)
     with pytest.raises(OnepassError, match=words):
         logits_with(card_of, tiny_folder, engine, tmp_path / "adapter")
+
+
+@pytest.mark.parametrize("method", ["pissa", "olora", "corda", "astra", "loftq", "lora_ga"])
+def test_an_adapter_that_was_trained_on_changed_base_weights_is_refused(adapted, tmp_path, method):
+    config = shutil.copytree(adapted[0], tmp_path / "adapter") / "adapter_config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"init_lora_weights": method}))
+    with pytest.raises(OnepassError, match=f"not {method}"):
+        read_adapter(config.parent)
 
 
 def test_an_adapter_in_the_models_folder_applies_only_when_asked_for(
