@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+import transformers
 
 from app.engines.base import Item, Pool
 from app.engines.factory import open_engine
@@ -37,6 +38,15 @@ def test_missing_extra_and_misshapen_tensors_are_named(card_of, tiny_folder, tmp
     safetensors.torch.save_file(tensors, folder / "model.safetensors")
     with pytest.raises(OnepassError, match=name):
         open_engine(Plan(card_of(folder, "f32", engine), 64, 256, 1))
+
+
+def test_a_loader_that_fails_without_a_message_is_still_reported(card_of, tiny_folder, monkeypatch):
+    def fail(*_, **__):
+        raise NotImplementedError
+
+    monkeypatch.setattr(transformers.AutoModelForCausalLM, "from_pretrained", fail)
+    with pytest.raises(OnepassError, match=r"transformers cannot load .*: NotImplementedError"):
+        open_engine(Plan(card_of(tiny_folder, "f32", "torch"), 64, 256, 1))
 
 
 def test_models_that_cannot_run_say_why_while_another_serves(serve, tiny_folder, tmp_path):
