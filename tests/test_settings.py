@@ -34,6 +34,12 @@ def test_a_models_entry_beats_the_top_level_but_not_a_flag(config):
     assert [(entry.threads, entry.context) for entry in served.values()] == [(2, 32), (3, 32)]
 
 
+def test_a_flag_that_a_painter_does_not_take_leaves_its_entry_alone(config):
+    file = config("models:\n  a: org/a\n  b: {source: org/b, precision: f16, threads: 3}\nroles: {image: b}")
+    served = load_settings(file, precision="q8_0", threads=1).served()
+    assert [(entry.precision, entry.threads) for entry in served.values()] == [("q8_0", 1), ("f16", 1)]
+
+
 def test_a_model_argument_comes_first_and_may_name_an_entry(config):
     file = config("models:\n  a: org/a\n  b: {source: org/b, aliases: [bee]}")
     assert {k: v.source for k, v in load_settings(file, model="bee").served().items()} == {"b": "org/b", "a": "org/a"}

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import platformdirs
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, SecretStr, model_validator
@@ -152,15 +152,17 @@ class Settings(ModelOptions, Allowance):
             named = (id_ for id_, entry in entries.items() if source in (id_, *entry.aliases))
             first = next(named, _id_of(source))
             entries = {first: ModelSettings(source=source), **entries}
-        shared = {name: getattr(self, name) for name in ModelOptions.model_fields}
         served = {}
         for id_, entry in entries.items():
             kind = entry.kind or self._kind_of(id_, entry, alone=len(entries) == 1)
-            # How the language models run says little of how a voice or a painter should.
-            defaults = {name: shared[name] for name in _SHARED_BY_ALL} | {"lazy": True} if kind else shared
+            defaults = self.inherited(kind) | ({"lazy": True} if kind else {})
             unset = {name: value for name, value in defaults.items() if name not in entry.model_fields_set}
             served[id_] = entry.model_copy(update=unset | {"kind": kind})
         return served
+
+    def inherited(self, kind: str | None) -> dict[str, Any]:
+        """The top-level options that a model takes. Few of a language model's suit a voice or a painter."""
+        return {name: getattr(self, name) for name in (_SHARED_BY_ALL if kind else ModelOptions.model_fields)}
 
     def _kind_of(self, id_: str, entry: ModelSettings, *, alone: bool) -> str | None:
         roles = [role for role, name in self.roles.items() if name in (id_, *entry.aliases)]

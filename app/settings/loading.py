@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any, get_origin
 
@@ -11,7 +11,7 @@ import yaml
 from pydantic import ValidationError
 
 from app.errors import BadInput
-from app.settings.fields import KeySettings, ModelOptions, ModelSettings, Profile, Settings
+from app.settings.fields import KeySettings, ModelSettings, Profile, Settings
 
 _PREFIX = "ONEPASS_"
 _SECRETS = ("api_key", "admin_key", "keys")
@@ -30,9 +30,9 @@ def load_settings(config: Path | None = None, **flags: object) -> Settings:
     overrides |= given
     values |= overrides
     if isinstance(values.get("models"), dict):
-        values["models"] = {id_: _entry(entry, overrides) for id_, entry in values["models"].items()}
+        values["models"] = {id_: _entry(entry) for id_, entry in values["models"].items()}
     try:
-        return Settings.model_validate(values)
+        return _overridden(Settings.model_validate(values), overrides)
     except ValidationError as error:
         raise _explain(error, origins) from None
 
@@ -46,13 +46,17 @@ def read_key_entries(text: str, name: str) -> dict[str, KeySettings]:
         raise _explain(error, {"keys": f"in {name}"}) from None
 
 
-def _entry(entry: object, overrides: Mapping[str, object]) -> object:
-    """A flag or variable also beats the same key inside a model's entry."""
-    if isinstance(entry, str):
-        return {"source": entry}
-    if isinstance(entry, dict):
-        return {k: v for k, v in entry.items() if k not in overrides or k not in ModelOptions.model_fields}
-    return entry
+def _entry(entry: object) -> object:
+    return {"source": entry} if isinstance(entry, str) else entry
+
+
+def _overridden(settings: Settings, overrides: Container[str]) -> Settings:
+    """A flag or variable also beats the same key inside a model's entry, if that model takes it from the top level."""
+    served, models = settings.served(), {}
+    for id_, entry in settings.models.items():
+        inherited = settings.inherited(served[id_].kind)
+        models[id_] = entry.model_copy(update={name: inherited[name] for name in inherited if name in overrides})
+    return settings.model_copy(update={"models": models})
 
 
 def _read_environment(environment: Mapping[str, str]) -> dict[str, Any]:
