@@ -18,7 +18,7 @@ from app.storage.stores import Stores
 
 _TEXT_ROLES: tuple[Role, ...] = ("generate", "translate", "score", "features")
 _HOUSEKEEPING_SECONDS = 0.5
-_OPENAI_VOICE_MODELS = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts")
+_VOICE_ALIASES = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts")  # OpenAI's models
 
 
 class Manager:
@@ -38,9 +38,8 @@ class Manager:
         self._configured = [Model(id_, entry, facilities) for id_, entry in settings.served().items()]
         self._built_in: list[Model] = []
         if not self.of_kind("speech") and "speech" not in settings.roles:
-            voice = ModelSettings(
-                source=DEFAULT_VOICE, aliases=_OPENAI_VOICE_MODELS, kind="speech", lazy=True, threads=settings.threads
-            )
+            options = settings.inherited("speech")
+            voice = ModelSettings(source=DEFAULT_VOICE, aliases=_VOICE_ALIASES, kind="speech", lazy=True, **options)
             self._built_in.append(Model(DEFAULT_VOICE, voice, facilities))
         self._by_name = {name: each for each in (*self._built_in, *self._configured) for name in each.names}
         for role in (*_TEXT_ROLES, "speech", "image"):

@@ -8,6 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from app.manager.manager import Manager
+from app.manager.metrics import Metrics
+from app.settings import Settings
 from tests.support import tiny
 from tests.support.server import error_of, gone, wait_for
 
@@ -73,6 +76,12 @@ def test_settings_that_a_model_cannot_meet_are_its_error(serve):
     server = serve(models={key: {"source": GGUF, key: value} for key, value in wishes.items()})
     for key, model in server.get("/health")["models"].items():
         assert key in model["error"]
+
+
+def test_the_built_in_voice_takes_what_any_voice_takes_from_the_top_level(tmp_path):
+    shared = {"threads": 1, "max_queue": 2, "idle_unload_seconds": 3, "hang_seconds": 4}
+    manager = Manager(Settings(data_dir=tmp_path, device="cuda", **shared), None, print, Metrics(), None)
+    assert manager.named("tts-1").settings.model_dump(include={*shared, "device"}) == shared | {"device": "auto"}
 
 
 def test_a_full_queue_answers_429_while_probes_go_on(serve):
