@@ -24,6 +24,7 @@ async def metrics(manager: Models, request: Request) -> Response:
 async def measure(manager: Manager) -> Collector:
     """This process's metrics, brought up to date."""
     own = manager.metrics
+    own.model_state.clear()  # the built-in voice leaves the list when it is unloaded
     for model in manager.models:
         for state in get_args(State):
             own.model_state.labels(model.id, state).set(model.state == state)

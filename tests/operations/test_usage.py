@@ -141,6 +141,14 @@ def test_metrics_count_what_happened(serve):
     assert server.metric("model_state") == server.metric("model_state", state="ready") == 1
 
 
+def test_the_built_in_voice_has_no_state_once_it_is_unloaded(serve, tmp_path):
+    server = serve(lazy=True, env={"HF_HUB_OFFLINE": 1, "HF_HUB_CACHE": tmp_path / "hub"})
+    error_of(server.http.post("/v1/models/tts-1/load"), 503)
+    assert server.metric("model_state", state="failed") == 1
+    server.post("/v1/models/tts-1/unload")
+    assert server.metric("model_state", state="failed") == 0
+
+
 def test_jobs_that_wait_past_midnight_share_the_new_days_cap(tmp_path, monkeypatch):
     caller = Caller(allowance=Allowance(max_input_tokens=10, budget_period="day"))
     with closing(Ledger(tmp_path / "usage.sqlite")) as ledger:
