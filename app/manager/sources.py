@@ -15,7 +15,7 @@ from app.engines import extras
 from app.engines.card import Card
 from app.errors import NotFound
 from app.manager import machine
-from app.settings import ModelSettings
+from app.settings import ModelSettings, expanded
 from app.storage.files import replacing
 
 # Raise this when the converter's output or a Card's meaning changes; older records are then passed over.
@@ -30,7 +30,7 @@ class HubSource:
 
 
 def parse_source(source: str) -> Path | HubSource:
-    path = Path(source).expanduser()
+    path = expanded(source)
     if os.path.exists(path):  # noqa: PTH110 (Path.exists raises for a name that is too long)
         return path.absolute()
     hub = _HUB_ID.fullmatch(source)

@@ -3,7 +3,6 @@
 import importlib.metadata
 import platform
 import re
-from pathlib import Path
 from typing import Literal
 
 from fastapi import Request, Response
@@ -14,6 +13,7 @@ from app.manager.manager import Manager
 from app.manager.model import State
 from app.routers.bodies import json_router
 from app.routers.services import Models
+from app.settings import expanded
 from app.storage.watch import Watch
 
 router = json_router("operations")
@@ -118,7 +118,7 @@ def _store_error(request: Request) -> str | None:
 def _without_paths(message: str | None, manager: Manager) -> str | None:
     """Probes need no key. Of a path, only the last part is left."""
     settings = manager.settings
-    given = [Path(model.settings.source).expanduser() for model in manager.models if model.settings.source[0] in "/~."]
+    given = [expanded(model.settings.source) for model in manager.models if model.settings.source[0] in "/~."]
     known = [
         *given,
         *(m.settings.adapter for m in manager.models if m.settings.adapter),

@@ -13,6 +13,7 @@ from app.settings.fields import (
     Profile,
     Role,
     Settings,
+    expanded,
     is_piper,
 )
 from app.settings.loading import load_settings, read_key_entries
@@ -30,6 +31,7 @@ __all__ = [
     "Profile",
     "Role",
     "Settings",
+    "expanded",
     "is_piper",
     "load_settings",
     "read_key_entries",

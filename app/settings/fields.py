@@ -17,13 +17,13 @@ Role = Literal["generate", "translate", "score", "features", "speech", "image"]
 EngineName = Literal["auto", "llamacpp", "torch", "mlx"]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "f32", "f16", "bf16", "q8_0", "q4_k_m"]
-Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Folder = Annotated[Path, AfterValidator(lambda path: expanded(path).absolute())]
 Secrets = Annotated[tuple[SecretStr, ...], BeforeValidator(lambda keys: [keys] if isinstance(keys, str) else keys)]
 
 
 def _store_location(location: str) -> str:
     if "://" not in location:
-        return str(Path(location).expanduser().absolute())
+        return str(expanded(location).absolute())
     if not re.fullmatch(r"s3://[a-z0-9][\w.-]+(/[\w.-]+)*/?", location, re.ASCII):
         raise ValueError("give a directory, or s3://BUCKET/PREFIX with the server's address in AWS_ENDPOINT_URL")
     return location
@@ -198,8 +198,13 @@ def is_piper(source: str) -> bool:
     return source.endswith(".onnx") or "piper-voices" in source
 
 
+def expanded(path: str | Path) -> Path:
+    """As a shell reads it: `~name` stays as it is if there is no such user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser would raise)
+
+
 def _id_of(source: str) -> str:
-    path = Path(source).expanduser()
+    path = expanded(source)
     if os.path.exists(path) or (path.suffix == ".gguf" and ":" not in source):  # noqa: PTH110 (long names raise)
         return path.absolute().name.removesuffix(".gguf").removesuffix(".onnx")
     return source

@@ -71,6 +71,11 @@ def test_a_model_that_fails_spares_the_others_and_is_tried_again_on_use(serve, t
     assert server.get("/v1/models/late")["load_error"] is None
 
 
+def test_a_home_path_without_its_slash_is_a_missing_model(serve):
+    server = serve(model="~no-such-user/m.gguf")
+    assert "There is no model at" in server.get("/health")["models"]["m"]["error"]
+
+
 def test_settings_that_a_model_cannot_meet_are_its_error(serve):
     wishes = {"context": 4096, "precision": "q8_0", "cache_bytes": 1000, "device": "mps"}
     server = serve(models={key: {"source": GGUF, key: value} for key, value in wishes.items()})
