@@ -46,6 +46,14 @@ def test_a_model_argument_comes_first_and_may_name_an_entry(config):
     assert list(load_settings(file, model="/models/x.gguf").served()) == ["x", "a", "b"]
 
 
+def test_a_model_argument_is_never_replaced_by_an_entry_that_has_its_files_name(config, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    file = config(f"models:\n  tuned: {{source: {tmp_path}/old/tuned.gguf, context: 99}}")
+    assert load_settings(file, model="old/tuned.gguf").served()["tuned"].context == 99
+    with pytest.raises(BadInput, match=r"new/tuned\.gguf would get the id 'tuned'"):
+        load_settings(file, model="new/tuned.gguf")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_the_file_may_be_saved_by_windows(config, encoding):
     assert load_settings(config("port: 9\r\nhost: é\r\n", encoding)).host == "é"

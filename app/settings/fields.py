@@ -176,6 +176,10 @@ class Settings(ModelOptions, Allowance):
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"models: the name '{name}' is used twice as an id or alias")
+        if self.model and self.model not in names:
+            entry = self.models.get(id_ := _id_of(self.model))
+            if entry and os.path.realpath(expanded(entry.source)) != os.path.realpath(expanded(self.model)):
+                raise ValueError(f"model: {self.model} would get the id '{id_}', which {entry.source} has. Rename one")
         for role, name in self.roles.items():
             if name not in names:
                 raise ValueError(f"roles.{role}: no model is named '{name}'; known: {', '.join(names)}")
