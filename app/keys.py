@@ -25,13 +25,13 @@ class Keys:
     def __init__(self, settings: Settings) -> None:
         entries = dict(settings.keys)
         plain = [(key.get_secret_value(), False) for key in settings.api_key]
-        plain += [(key.get_secret_value(), True) for key in settings.admin_key]
         if settings.api_key_file:
             named, lines = _read_file(settings.api_key_file)
             if twice := sorted(named.keys() & entries.keys()):
                 raise BadInput(f"'{twice[0]}' is in both `keys` and the api_key_file. Rename one.", "bad_settings")
             entries |= named
             plain += [(line, False) for line in lines]
+        plain += [(key.get_secret_value(), True) for key in settings.admin_key]  # last, since it may be listed twice
         self._by_digest: dict[bytes, Key] = {}
         for secret, admin in plain:
             name = f"key-{_digest(secret, 'An API key').hex()[:16]}"

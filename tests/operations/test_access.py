@@ -183,6 +183,12 @@ def test_a_wrong_key_file_is_refused_without_showing_a_key(tmp_path, content):
     assert "hush" not in refused.value.message
 
 
+def test_an_admin_key_that_is_in_the_key_file_too_stays_an_admins(tmp_path):
+    (tmp_path / "keys").write_text("one\ntwo")
+    keys = Keys(load_settings(api_key_file=tmp_path / "keys", admin_key="one"))
+    assert keys.find("one").admin and not keys.find("two").admin
+
+
 def test_a_name_in_both_the_settings_and_the_key_file_is_refused(tmp_path):
     (tmp_path / "keys").write_text("ann: {key: one}")
     with pytest.raises(BadInput, match="'ann' is in both"):
