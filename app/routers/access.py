@@ -1,7 +1,9 @@
 """Who may call: the Host and Origin checks, the key, and its rate."""
 
 import asyncio
+import json
 import re
+from contextlib import suppress
 from urllib.parse import unquote_plus
 
 from starlette.datastructures import Headers
@@ -21,7 +23,9 @@ NO_KEY_BEYOND_LOOPBACK = (
     "ONEPASS_API_KEY), or set ONEPASS_ALLOW_NO_KEY=true if something else guards it."
 )
 _OPEN = (*PROBES, "/", "/docs", "/openapi.json", "/languages")
-_FIELD = re.compile(rb'(?:^|&)api_key=([^&\s]+)|"api_?[kK]ey"\s*:\s*"([^"\\]+)"|name="api_key"\r\n\r\n(\S+)')
+_IN_FORM = re.compile(rb"(?:^|&)api_key=([^&\s]+)")
+_IN_JSON = re.compile(rb'"api_?[kK]ey"\s*:\s*("(?:[^"\\]|\\.){1,3072}")')  # the longest key, with all of it escaped
+_IN_MULTIPART = re.compile(rb'name="api_key"\r\n\r\n(\S+)')
 
 
 class Access:
@@ -70,9 +74,7 @@ class Access:
             return self._anonymous
         scheme, _, secret = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
-            found = scope["path"] in KEY_IN_BODY and (_FIELD.search(body) or _FIELD.search(scope["query_string"]))
-            secret = next(filter(None, found.groups())).decode(errors="replace") if found else ""
-            secret = unquote_plus(secret) if found and found[1] else secret
+            secret = _key_field(scope["query_string"], body) if scope["path"] in KEY_IN_BODY else ""
         if not secret.strip():
             raise Unauthorized(
                 "This server needs an API key. Send the header Authorization: Bearer KEY.", "missing_api_key"
@@ -90,6 +92,18 @@ def is_open(path: str) -> bool:
 async def require_admin() -> None:
     if not current_caller().admin:
         raise Forbidden("This needs an admin key. See the settings `admin_key` and `keys`.", "admin_only")
+
+
+def _key_field(query: bytes, body: bytes) -> str:
+    """Found without parsing a stranger's body. The text to translate may look like a key in any of the later forms."""
+    if found := _IN_FORM.search(query):
+        return unquote_plus(found[1].decode(errors="replace"))
+    if found := _IN_MULTIPART.search(body):
+        return found[1].decode(errors="replace")
+    if found := _IN_JSON.search(body):
+        with suppress(ValueError):
+            return str(json.loads(found[1]))
+    return unquote_plus(found[1].decode(errors="replace")) if (found := _IN_FORM.search(body)) else ""
 
 
 def _own_address(scope: Scope) -> str:

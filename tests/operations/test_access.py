@@ -54,6 +54,23 @@ def test_libretranslates_client_sends_its_key_in_the_body(guarded):
         LibreTranslateAPI(guarded.url, "wrong").detect("Das ist ein kleines Haus.")
 
 
+LINK = 'Siehe https://example.com/?a=1&api_key=x und {"api_key": "y"}.'
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        {"json": {"q": LINK, "api_key": "secret-ann"}},
+        {"json": {"q": LINK}, "params": {"api_key": "secret-ann"}},
+        {"data": {"q": LINK, "api_key": "secret-ann"}},
+        {"files": {"q": (None, LINK), "api_key": (None, "secret-ann")}},
+        {"content": r'{"q": "Haus", "api_key": "secret\u002dann"}'},  # PHP escapes a key's "/", and Gson its "="
+    ],
+)
+def test_a_key_in_the_body_is_found_whatever_the_text_and_the_escapes(guarded, sent):
+    assert guarded.http.post("/detect", **sent).status_code == 200
+
+
 def test_only_an_admin_loads_and_unloads(user):
     for action in ("load", "unload"):
         assert error_of(user("ann").http.post(f"/v1/models/tiny/{action}"), 403)["code"] == "admin_only"
