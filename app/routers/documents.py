@@ -156,8 +156,7 @@ async def _read_new_document(request: Request) -> tuple[NewDocument, Sequence[st
     header["content-type"] = request.headers.get("content-type", "application/json")
     fields: dict[str, Any] = dict(request.query_params)
     if header.get_content_type() == "multipart/form-data":
-        more, parsed = await _read_form(request)
-        fields |= more
+        fields, parsed = await _read_form(request, fields)
     elif header.get_content_maintype() == "text" or header.get_content_type() in _FILE_TYPES:
         parsed = await read_document(
             await request.body(), "The body", header.get_content_type(), header.get_content_charset()
@@ -171,6 +170,9 @@ async def _read_new_document(request: Request) -> tuple[NewDocument, Sequence[st
             hint = " To send a plain text, add the header Content-Type: text/plain."
             raise BadInput(error.message + hint * (error.code == "invalid_json"), error.code, error.param) from None
     check_strings(fields, "The request")
+    for name in PagedText.model_fields:
+        if name in fields:
+            raise BadInput(f"A file or a plain body brings its own `{name}`. Leave it out.", "invalid_request", name)
     try:
         fields |= {"text": parsed.text, "pages": list(parsed.pages)}
         return NewDocument.model_validate(fields, strict=False), parsed.warnings  # a form has only strings
@@ -178,12 +180,10 @@ async def _read_new_document(request: Request) -> tuple[NewDocument, Sequence[st
         raise explain(error.errors()) from None
 
 
-async def _read_form(request: Request) -> tuple[dict[str, Any], Parsed]:
+async def _read_form(request: Request, query: dict[str, Any]) -> tuple[dict[str, Any], Parsed]:
     async with request.form(max_files=1, max_fields=16) as form:
         file = form.get("file")
         if not isinstance(file, UploadFile):
             raise BadInput("Send the text as a file named `file`: curl -F file=@lease.txt", "invalid_request", "file")
-        if "text" in form:
-            raise BadInput("Give `file` or `text`, not both.", "invalid_request", "text")
         parsed = await read_document(await file.read(), file.filename or "The file", file.content_type)
-        return {"name": file.filename or None, **{k: v for k, v in form.items() if k != "file"}}, parsed
+        return {"name": file.filename or None, **query, **{k: v for k, v in form.items() if k != "file"}}, parsed

@@ -58,6 +58,16 @@ def test_a_plain_body_and_an_upload_are_the_same_document_as_json(tiny_server, e
     assert (plain.json()["name"], upload.json()["name"]) == ("plain", "a.txt")
 
 
+def test_no_field_beside_an_upload_is_dropped_unseen(tiny_server):
+    def upload(**more):
+        return tiny_server.http.post("/v1/documents", files={"file": ("a.txt", b"No ferrets.")}, **more)
+
+    assert upload(params={"name": "pets"}).json()["name"] == "pets"
+    for name in ("text", "pages"):
+        for place in ("params", "data"):
+            assert error_of(upload(**{place: {name: "0"}}), 400)["param"] == name
+
+
 def test_an_expired_document_goes_with_its_state(serve):
     server = serve()
     document = server.post("/v1/documents", text=LEASE, ttl_seconds=1)
