@@ -106,6 +106,7 @@ class Description:
         try:
             return (await fetcher.call(call, Fetched, self._note_progress)).value.card
         finally:
+            self.progress = None
             await fetcher.stop()
 
     def _adopt(self, card: Card) -> Plan:

@@ -98,3 +98,9 @@ def test_hub_models_are_fetched_once_and_then_need_no_network(hub, serve, monkey
     offline = serve(models=models, precision="f32")  # another precision, so no record of an earlier fetch helps
     assert [entry["state"] for entry in offline.get("/v1/models")["data"]] == ["ready", "ready", "failed"]
     assert "org/absent: HF_HUB_OFFLINE is set. Unset it" in offline.get("/health")["models"]["absent"]["error"]
+
+
+def test_a_download_for_an_inspection_leaves_no_progress_behind(hub, serve):
+    server = serve(models={"gguf": "org/quantized:f32"}, lazy=True)
+    assert server.get("/v1/models/gguf/inspect")["layers"] == 6
+    assert server.get("/health")["models"]["gguf"]["progress"] is None
