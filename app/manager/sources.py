@@ -58,16 +58,15 @@ class Fetch(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, model: ModelSettings, cache_dir: Path) -> Self:
-        adapter, memory = str(model.adapter) if model.adapter else None, model.memory_bytes and int(model.memory_bytes)
         return cls(
-            model.source,
-            model.precision,
-            str(cache_dir),
-            model.engine,
-            model.device,
-            adapter,
-            model.trust_remote_code,
-            memory,
+            source=model.source,
+            precision=model.precision,
+            cache_dir=str(cache_dir),
+            engine=model.engine,
+            device=model.device,
+            adapter=str(model.adapter) if model.adapter else None,
+            trust_remote_code=model.trust_remote_code,
+            memory_bytes=model.memory_bytes and int(model.memory_bytes),
         )
 
 

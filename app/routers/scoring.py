@@ -58,8 +58,13 @@ class ScoreBody(_PolicyFields):
         return [each.asked(each.id or f"q{number}", each.policy()) for number, each in enumerate(self.questions, 1)]
 
     def options(self) -> ScoreOptions:
-        layers = self.features.layers if self.features else ()
-        return ScoreOptions(self.execution, self.orders, self.chunk_tokens, self.fingerprint, layers, self.policy())
+        return ScoreOptions(
+            execution=self.execution,
+            chunk_tokens=self.chunk_tokens,
+            fingerprint=self.fingerprint,
+            layers=self.features.layers if self.features else (),
+            policy=self.policy(),
+        )
 
     @model_validator(mode="after")
     def _ids_differ(self) -> Self:

@@ -16,8 +16,8 @@ from app.routers.services import Models
 from app.runtime.channel import Cost
 from app.tasks.decisions.answers import Answer
 from app.tasks.prompts import as_text
-from app.tasks.questions import Policy, Question
-from app.tasks.scoring import ScoreOptions, require_text, score
+from app.tasks.questions import Policy, Question, require_text
+from app.tasks.scoring import ScoreOptions, score
 
 CLIENT_DEFAULT_MODEL = "jev-latest"
 _WITHOUT_INSTRUCTIONS = {"choice": "Which option applies?", "score": "Which level applies?", "noul": "Does this apply?"}
