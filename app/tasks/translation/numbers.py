@@ -7,7 +7,7 @@ _NUMBER = re.compile(r"\d{1,3}(?:[,.'’\s]\d{3})+(?!\d)|\d+")
 _DECIMAL = re.compile(r"(?<![\d.,])(\d+)[.,](\d+)(?![.,]?\d)")
 _ZEROS = re.compile(r"(?<=\d)(?:[:h]00|[.,]00?)(?!\d)")  # as in 9:00 and 5.00
 _AS_A_WORD = 12  # up to here, a number may be spelled out
-_CLOCK = re.compile(r"\b(\d{1,2})(?:[:.]\d\d)? ?[ap]\.?m\b", re.IGNORECASE)
+_CLOCK = re.compile(r"\b(\d{1,2})(?:[:.]\d\d)? ?([ap])\.?m\b", re.IGNORECASE)
 _DECADE = re.compile(r"\b(\d{3}0)'?s\b")
 _TENTHS = re.compile(r"\d[.,](\d)0(?!\d)")
 _CENTURY = re.compile(r"\b([12]?\d)(?:st|nd|rd|th)\b")
@@ -55,7 +55,9 @@ def _numbers(text: str) -> Counter[int]:
 def _equivalents(source: str) -> list[tuple[int, float, float]]:
     """For a number, a range that stands for it: the 24-hour clock, a short decade, 0.5 for 0.50, metric units."""
     ranges: list[tuple[int, float, float]] = []
-    ranges += [(hour, (hour + 12) % 24, (hour + 12) % 24) for hour in map(int, _CLOCK.findall(source))]
+    for digits, half in _CLOCK.findall(source):
+        hour = int(digits) % 12 + 12 * (half.lower() == "p")
+        ranges.append((int(digits), hour, hour))
     ranges += [(year, year % 100, year % 100) for year in map(int, _DECADE.findall(source))]
     ranges += [(10 * tenths, tenths, tenths) for tenths in map(int, _TENTHS.findall(source))]
     for digits, unit in _MEASURE.findall(source):

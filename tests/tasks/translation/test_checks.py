@@ -37,6 +37,8 @@ def problem(source, output, target="de", origin="en", **more):
         ("Take 0.05 mg a day.", "Nehmen Sie 0,5 mg pro Tag.", "placeholder"),
         ("Take 0.5 mg a day.", "Nehmen Sie 5 mg pro Tag.", "placeholder"),
         ("Take 2.5 mg a day.", "Nehmen Sie 5 mg pro Tag.", "placeholder"),
+        ("The train leaves at 3 am.", "Der Zug fährt um 15 Uhr ab.", "placeholder"),
+        ("The train leaves at 12 PM.", "Der Zug fährt um 0 Uhr ab.", "placeholder"),
         ("Set the value to 0.", "Setzen Sie den Wert auf 1.", "placeholder"),
         ("PLEASE DO NOT OPEN THE DOOR", "PLEASE DO NOT OPEN DOOR", "echo"),
         ("Room 214 is free.", "Das Zimmer ist frei.", "placeholder"),
@@ -61,6 +63,7 @@ def test_a_failure_is_named(source, output, expected):
         ("It costs 1,250.50 euros.", "Cela coûte 1\u202f250,50 euros.", "fr"),
         ("We meet at 3 pm in room 7.", "Wir treffen uns um 15 Uhr in Raum 7.", "de"),
         ("We meet at 9:00 or 3.30 pm.", "Wir treffen uns um 9 oder 15:30 Uhr.", "de"),
+        ("The train leaves at 12 a.m.", "Der Zug fährt um 0 Uhr ab.", "de"),
         ("It takes 1.5 hours.", "Es dauert anderthalb Stunden.", "de"),
         ("It weighs 0.50 kg.", "Es wiegt 0,5 kg.", "de"),
         ("Your grade: very good", "Ihre Note: sehr gut", "de"),
@@ -83,6 +86,7 @@ def test_an_apology_may_be_the_translation_into_english():
 def test_a_source_other_than_english_is_checked_as_well():
     assert problem("Wir treffen uns um 15:00 Uhr.", "We meet at 3 p.m.", "en", "de") is None
     assert problem("Wir treffen uns um 15:00 Uhr.", "We meet at 4 p.m.", "en", "de") == "placeholder"
+    assert problem("Wir treffen uns um 15:00 Uhr.", "We meet at 3 a.m.", "en", "de") == "placeholder"
     assert problem("Guten Morgen.", "Guten Morgen.", "en", "de") == "echo"
     assert problem("القطار متأخر مرة أخرى اليوم", "The القطار متأخر مرة أخرى", "en", "ar") is not None
 
