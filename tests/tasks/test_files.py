@@ -264,11 +264,15 @@ def test_word_pages_count_only_if_they_add_up():
     assert parsed(make_docx(["Far more than a page. " * 999]), "a.docx").pages == ()
 
 
-def test_a_raised_number_in_word_keeps_its_sign():
-    document, file = docx.Document(), io.BytesIO()
-    document.add_paragraph("10").add_run("-2").font.superscript = True
-    document.save(file)
-    assert parsed(file.getvalue(), "a.docx").text == "10^-2"
+@pytest.mark.parametrize(
+    ("runs", "text"), [(["-2"], "10^-2"), (["-", "2"], "10^-2"), (["1", "", "2"], "10^12"), (["t", "h"], "10th")]
+)
+def test_a_raised_number_in_word_is_marked_once_however_its_runs_are_cut(runs, text):
+    document = docx.Document()
+    paragraph = document.add_paragraph("10")
+    for run in runs:
+        paragraph.add_run(run).font.superscript = True
+    assert parsed(saved(document), "a.docx").text == text
 
 
 def test_a_scan_pasted_into_word_is_pointed_out():
@@ -287,6 +291,7 @@ def test_a_scan_pasted_into_word_is_pointed_out():
         ('<ol type="a" start="2"><li><p>x<ul><li>y</ul><li>z</ol>', "b. x\n- y\nc. z"),
         ("<pre>a\n  b</pre>10<sup>2</sup> on the 1<sup>st</sup>", "a\n  b\n\n10^2 on the 1st"),
         ("10<sup>-2</sup> or 10<sup>&minus;3</sup> of Cl<sup>-</sup>", "10^-2 or 10^\u22123 of Cl-"),
+        ("10<sup><span>-</span>2</sup> or 10<sup>1</sup><sup>2</sup>", "10^-2 or 10^12"),
         ("<html><body>a</body></html><p>b &#xD800; o&#xFB03;&shy;ce", "a\n\nb \ufffd office"),
         pytest.param("<font>" * 5000 + "deep", "deep", id="unclosed"),
     ],

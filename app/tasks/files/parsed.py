@@ -11,7 +11,8 @@ from app.errors import TooLarge
 MAX_CHARACTERS = 2**24
 MAX_UNPACKED_BYTES = 64 * 2**20
 _UNPRINTED = re.compile("[\0-\x08\x0e-\x1f\x7f\xad\ufeff]")
-_EXPONENT = re.compile(r"[-+\u2212\u2013]?\d")
+_RAISE, _LOWER = "\x02", "\x03"
+_EXPONENT = re.compile(rf"{_RAISE}(?=[-+\u2212\u2013]?\d)")
 _LINE_END = re.compile("\r\n?|[\v\f\x85\u2028\u2029]")
 _PRESENTATION_FORMS = re.compile("[\ufb00-\ufdff\ufe70-\ufefc\u2f00-\u2fd5]")  # ligatures, shaped letters, radicals
 
@@ -30,9 +31,14 @@ def tidy(text: str) -> str:
     return re.sub("\n{3,}", "\n\n", "\n".join(line.rstrip() for line in text.split("\n"))).strip("\n")
 
 
-def superscript(text: str) -> str:
+def raised(text: str) -> str:
+    """A piece of a superscript, for `with_exponents`. Its sign and each of its digits may be pieces of their own."""
+    return text and _RAISE + text + _LOWER
+
+
+def with_exponents(text: str) -> str:
     """A raised number is marked, or 10² would read as 102 and 10⁻² as 10-2."""
-    return f"^{text}" if _EXPONENT.match(text) else text
+    return _EXPONENT.sub("^", text.replace(_LOWER + _RAISE, "")).replace(_RAISE, "").replace(_LOWER, "")
 
 
 def from_pages(pages: Sequence[str], separator: str, warnings: Sequence[str] = ()) -> Parsed:

@@ -9,7 +9,7 @@ from lxml import etree
 
 from app.errors import BadInput
 from app.tasks.files.numbering import spell
-from app.tasks.files.parsed import Parsed, superscript, tidy
+from app.tasks.files.parsed import Parsed, raised, tidy, with_exponents
 from app.tasks.text_files import HABITUAL_CHARSETS, decode_text
 
 _UNSEEN = frozenset("title script style template noscript noframes noembed iframe datalist defs desc rp".split())
@@ -59,7 +59,8 @@ class _Writer:
         self._open = [(False, False)]  # whether each open element is hidden, and whether it keeps its spaces
         self._lists: list[tuple[str | None, int, int]] = []  # a style if it is numbered, the next number, the step
         self._rows: list[tuple[int, int]] = []  # each open row's cells so far, and its first piece
-        self._breaks, self._space, self._joined, self._raised = 0, False, True, False
+        self._raised = 0  # open superscripts
+        self._breaks, self._space, self._joined = 0, False, True
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
         hidden, verbatim = self._open[-1]
@@ -85,7 +86,7 @@ class _Writer:
         elif tag == "li":
             self._item(attributes.get("value"))
         elif tag == "sup":
-            self._raised = True
+            self._raised += 1
         elif tag == "input" and attributes.get("type", "text").lower() in ("text", "number", "date", "email"):
             self.data(f" {attributes.get('value', '')} ")
 
@@ -97,7 +98,7 @@ class _Writer:
         elif tag == "tr":
             self._rows.pop()
         elif tag == "sup":
-            self._raised = False
+            self._raised -= 1
         if tag in ("tr", "li"):
             self._joined = False
         self._separate(tag)
@@ -106,17 +107,17 @@ class _Writer:
         hidden, verbatim = self._open[-1]
         if hidden or not text:
             return
-        text, self._raised = superscript(text) if self._raised else text, False
+        shown = raised if self._raised else str
         if verbatim:
-            self._write(text)
+            self._write(shown(text))
             return
         self._space |= text[0].isspace()
         if words := text.split():
-            self._write(" ".join(words))
+            self._write(shown(" ".join(words)))
             self._space = text[-1].isspace()
 
     def close(self) -> str:
-        return "".join(self._pieces)
+        return with_exponents("".join(self._pieces))
 
     def _separate(self, tag: str) -> None:
         if tag in _PARAGRAPHS or tag in _LINES:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from app.errors import BadInput, OnepassError
 from app.tasks.files.package import Element, Package, W, is_on, value
-from app.tasks.files.parsed import Parsed, superscript, tidy
+from app.tasks.files.parsed import Parsed, raised, tidy, with_exponents
 from app.tasks.files.word_lists import Lists, Styles
 
 # XML cannot hold these two, so they mark page breaks until the text is cut.
@@ -126,11 +126,11 @@ class _Reader:
         if is_on(run, "rPr", "vanish"):
             return ""
         text = self._inside(run)
-        return superscript(text) if value(run, "rPr", "vertAlign") == "superscript" else text
+        return raised(text) if value(run, "rPr", "vertAlign") == "superscript" else text
 
     def _paragraph(self, paragraph: Element) -> str:
         outer, self._after = self._after, []
-        text = self._inside(paragraph)
+        text = with_exponents(self._inside(paragraph))
         after, self._after = self._after, outer
         merged = any(value(paragraph, "pPr", "rPr", change) for change in ("del", "moveFrom"))
         if merged and not text.strip():
