@@ -292,6 +292,7 @@ def test_a_scan_pasted_into_word_is_pointed_out():
         ("<pre>a\n  b</pre>10<sup>2</sup> on the 1<sup>st</sup>", "a\n  b\n\n10^2 on the 1st"),
         ("10<sup>-2</sup> or 10<sup>&minus;3</sup> of Cl<sup>-</sup>", "10^-2 or 10^\u22123 of Cl-"),
         ("10<sup><span>-</span>2</sup> or 10<sup>1</sup><sup>2</sup>", "10^-2 or 10^12"),
+        ("Pay in <del>60</del><ins>30</ins> days", "Pay in 30 days"),
         ("<html><body>a</body></html><p>b &#xD800; o&#xFB03;&shy;ce", "a\n\nb \ufffd office"),
         pytest.param("<font>" * 5000 + "deep", "deep", id="unclosed"),
     ],

@@ -1,4 +1,4 @@
-"""The text that a browser would show, without running scripts or reading style sheets."""
+"""The text that a browser would show, with its changes accepted. No script runs and no style sheet is read."""
 
 import codecs
 import re
@@ -12,7 +12,7 @@ from app.tasks.files.numbering import spell
 from app.tasks.files.parsed import Parsed, raised, tidy, with_exponents
 from app.tasks.text_files import HABITUAL_CHARSETS, decode_text
 
-_UNSEEN = frozenset("title script style template noscript noframes noembed iframe datalist defs desc rp".split())
+_UNSEEN = frozenset("title script style template noscript noframes noembed iframe datalist defs desc rp del".split())
 _PARAGRAPHS = frozenset("p h1 h2 h3 h4 h5 h6 blockquote pre table ul ol dl hr section article figure".split())
 _LINES = frozenset(
     "div li dt dd tr caption header footer nav main aside address form fieldset legend details summary figcaption "
