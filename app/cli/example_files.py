@@ -17,7 +17,7 @@ from app.routers.scoring import ScoreBody
 from app.tasks.decisions.examples import Example
 from app.tasks.questions import Policy, QuestionType
 from app.tasks.tables.reader import open_table
-from app.tasks.tables.table import Table, other_names
+from app.tasks.tables.table import Table, other_names, plain_name
 
 MAX_ROWS = 100_000
 _NAMES = {
@@ -25,7 +25,8 @@ _NAMES = {
     "label": ("label", "answer"),
     "question": ("input.question", "question"),
     "options": ("input.options", "options"),
-    "type": ("task", "type"),
+    "task": ("task",),
+    "type": ("type",),
     "letters": ("input.letters", "letters"),
 }
 
@@ -113,12 +114,10 @@ def _columns(table: Table, flags: Flags, labelled: bool) -> dict[str, str]:
 
 
 def _example(cells: Mapping[str, Any], flags: Flags, place: str) -> Example:
-    kind = str(cells.get("type", "")).strip().lower()
     fields = {
         "question": cells.get("question") or flags.question,
         "options": _options(cells.get("options"), place) or flags.options,
-        # In other tools' files a task is the name of a data set, which says nothing of the type.
-        "type": kind if kind in get_args(QuestionType) else flags.type,
+        "type": _type(cells.get("task")) or _type(cells.get("type")) or flags.type,
         "letters": int(count) if (count := str(cells.get("letters", ""))).isdecimal() else flags.letters,
     }
     try:
@@ -128,6 +127,12 @@ def _example(cells: Mapping[str, Any], flags: Flags, place: str) -> Example:
     except BadInput as error:
         raise BadInput(f"{place}: {error.message}", error.code) from None
     return example_of(cells["text"], question, cells.get("label"), place)
+
+
+def _type(cell: Any) -> str | None:
+    """In other tools' files a task is the name of a data set, which says nothing of the type."""
+    kind = plain_name(str(cell)).replace(" ", "_")
+    return kind if kind in get_args(QuestionType) else None
 
 
 def _options(cell: Any, place: str) -> Any:

@@ -1,6 +1,8 @@
 import json
 import re
 
+import pytest
+
 from app.cli.example_files import Flags, read_examples
 from tests.routers.test_calibrations import TEXTS
 
@@ -90,3 +92,10 @@ def test_without_another_question_a_text_may_be_its_own(tmp_path):
 def test_the_report_is_not_written_over_the_rows(onepass, tmp_path):
     (tmp_path / "rows.tsv").write_text("text\tlabel\nA.\tshort\n")
     assert "that the run reads" in onepass("eval", "rows.tsv", *FLAGS, "--html", "rows.tsv", fails=True)
+
+
+@pytest.mark.parametrize(("task", "kind"), [("pets", "multi_label"), ("multi_label", "pets"), ("", "Multi-label")])
+def test_a_rows_type_is_found_in_either_column_and_in_any_spelling(tmp_path, task, kind):
+    (tmp_path / "rows.csv").write_text(f"task,type,text,label\n{task},{kind},Cats.,cat\n")
+    flags = Flags("Which?", ["cat", "dog"], None, None, None, None)
+    assert read_examples(tmp_path / "rows.csv", flags, labelled=True)[0].question.type == "multi_label"
