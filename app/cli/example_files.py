@@ -1,6 +1,7 @@
 """The rows of `onepass eval` and `onepass calibrate`: a text, a question and a label each."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -94,9 +95,11 @@ def read_examples(path: Path, flags: Flags, *, labelled: bool) -> list[Example]:
 
 def _counted(cell: Any, example: Example) -> dict[str, str]:
     """What a number was taken for. Options in another order, or numbers from 1, would spoil every figure unseen."""
-    number, labels = str(cell).strip(), example.labels
-    is_index = number.isdecimal() and example.question.options and number not in example.question.labels
-    return {number: labels[0]} if is_index and labels else {}
+    parts = cell if isinstance(cell, list) else re.split("[|;]", str(cell))
+    given = [part for part in dict.fromkeys(str(part).strip() for part in parts) if part]
+    question, labels = example.question, example.labels or ()
+    pairs = zip(given, labels, strict=True) if question.options and len(given) == len(labels) else ()
+    return {number: label for number, label in pairs if number.isdecimal() and number not in question.labels}
 
 
 def _columns(table: Table, flags: Flags, labelled: bool) -> dict[str, str]:

@@ -99,3 +99,11 @@ def test_a_rows_type_is_found_in_either_column_and_in_any_spelling(tmp_path, tas
     (tmp_path / "rows.csv").write_text(f"task,type,text,label\n{task},{kind},Cats.,cat\n")
     flags = Flags("Which?", ["cat", "dog"], None, None, None, None)
     assert read_examples(tmp_path / "rows.csv", flags, labelled=True)[0].question.type == "multi_label"
+
+
+@pytest.mark.parametrize("label", ["2|0", [2, 0]])
+def test_the_note_on_numbered_labels_covers_a_row_with_several(tmp_path, capsys, label):
+    (tmp_path / "rows.jsonl").write_text(json.dumps({"text": "Cats and fish.", "label": label}))
+    flags = Flags("Which?", ["cat", "dog", "fish"], "multi_label", None, None, None)
+    read_examples(tmp_path / "rows.jsonl", flags, labelled=True)
+    assert "0 is 'cat', 2 is 'fish'" in capsys.readouterr().err
