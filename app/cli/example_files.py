@@ -74,7 +74,7 @@ def _with_question_file(flags: Flags, path: Path | None, limit: int) -> tuple[Fl
 
 def read_examples(path: Path, flags: Flags, *, labelled: bool) -> list[Example]:
     expected = [name for names in (*_NAMES.values(), (flags.text_column, flags.label_column)) for name in names if name]
-    with open_table(path, expected, headerless=("text", "label"), sheet=flags.sheet) as table:
+    with open_table(path, expected, headerless=("text", "label"), sheet=flags.sheet, lookahead=MAX_ROWS) as table:
         columns, examples = _columns(table, flags, labelled), list[Example]()
         counted: dict[str, str] = {}
         for note in table.notes:

@@ -107,3 +107,10 @@ def test_the_note_on_numbered_labels_covers_a_row_with_several(tmp_path, capsys,
     flags = Flags("Which?", ["cat", "dog", "fish"], "multi_label", None, None, None)
     read_examples(tmp_path / "rows.jsonl", flags, labelled=True)
     assert "0 is 'cat', 2 is 'fish'" in capsys.readouterr().err
+
+
+def test_a_field_that_first_appears_far_down_in_json_lines_is_read(tmp_path):
+    rows = [{"text": "Cats.", "label": "yes"}] * 300 + [{"text": "Cats.", "question": "Dogs?", "label": "no"}]
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    examples = read_examples(tmp_path / "rows.jsonl", Flags("Cats?", None, None, None, None, None), labelled=True)
+    assert [each.question.text for each in examples[-2:]] == ["Cats?", "Dogs?"]

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from app.tasks.rows import Line
@@ -11,13 +11,14 @@ from app.tasks.tables.table import Table, TableRow, bad_table, plain_name
 _HEAD_ROWS = 200  # from which the columns are taken
 
 
-def read_json_lines(lines: Iterator[Line], name: str) -> Table:
+def read_json_lines(lines: Iterator[Line], name: str, expected: Sequence[str], lookahead: int) -> Table:
     rows = (_parse(number, text) for number, text in lines if text.strip())
-    head = list(itertools.islice(rows, _HEAD_ROWS))
-    columns: dict[str, str] = {}
-    for row in head:
+    head = list(itertools.islice(rows, max(_HEAD_ROWS, lookahead)))
+    wanted, columns = set(map(plain_name, expected)), dict[str, str]()
+    for index, row in enumerate(head):
         for key in row.cells:
-            columns.setdefault(plain_name(key), key)
+            if index < _HEAD_ROWS or plain_name(key) in wanted:
+                columns.setdefault(plain_name(key), key)
     if not columns:
         problem = f", line {head[0].line}: {head[0].problem or 'it has no fields.'}" if head else " is empty."
         raise bad_table(name + problem)

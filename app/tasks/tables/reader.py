@@ -16,9 +16,12 @@ from app.tasks.text_files import open_input, reading, seekable
 
 @contextmanager
 def open_table(
-    path: Path, expected: Sequence[str], *, headerless: Sequence[str] = (), sheet: str | None = None
+    path: Path, expected: Sequence[str], *, headerless: Sequence[str] = (), sheet: str | None = None, lookahead: int = 0
 ) -> Iterator[Table]:
-    """`expected` names help to find the header. Without a header, the columns are `headerless`, if as many."""
+    """`expected` names help to find the header. Without a header, the columns are `headerless`, if as many.
+
+    JSON Lines has no header. `lookahead` rows of it are held in memory, to find an expected field that comes late.
+    """
     name = str(path)
     with ExitStack() as stack:
         with reading(path):
@@ -35,15 +38,15 @@ def open_table(
         elif sheet is not None:
             raise bad_table(f"{name} is not a workbook, so it has no sheets. Leave out --sheet.")
         else:
-            yield _read_text(file, name, expected, headerless)
+            yield _read_text(file, name, expected, headerless, lookahead)
 
 
-def _read_text(file: BinaryIO, name: str, expected: Sequence[str], headerless: Sequence[str]) -> Table:
+def _read_text(file: BinaryIO, name: str, expected: Sequence[str], headerless: Sequence[str], lookahead: int) -> Table:
     lines = read_lines(file, name, quoting=True)
     head = list(itertools.islice(lines, 10))
     lines, start = itertools.chain(head, lines), "\n".join(text[:80] for _, text in head).lstrip()
     if re.match(r"\[\s*\{|\{ *\n", start):
         raise bad_table(f"{name} is one JSON value. Save it as JSON Lines, one object a line.")
     if name.lower().endswith((".jsonl", ".ndjson")) or re.match(r'\{\s*"', start):
-        return read_json_lines(lines, name)
+        return read_json_lines(lines, name, expected, lookahead)
     return read_delimited(lines, name, expected, headerless)
