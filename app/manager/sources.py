@@ -19,7 +19,7 @@ from app.settings import ModelSettings, expanded
 from app.storage.files import replacing
 
 # Raise this when the converter's output or a Card's meaning changes; older records are then passed over.
-CACHE_FORMAT = 1
+CACHE_FORMAT = 2
 _HUB_ID = re.compile(r"([A-Za-z0-9][\w.-]*/[\w.-]+)(?::(.+))?")
 
 
