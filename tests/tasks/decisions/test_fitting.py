@@ -85,6 +85,12 @@ def test_labels_are_matched_as_people_write_them(kind, options, given, expected)
     assert match_labels(given, Question("", kind, "Q?", options), "") == expected
 
 
+@pytest.mark.parametrize("given", [["0", "1", "0"], "1|1|0"])
+def test_a_flag_for_each_option_is_not_taken_for_their_numbers(given):
+    with pytest.raises(BadInput, match="line 3: .* a 0 or 1 for each option"):
+        match_labels(given, Question("", "multi_label", "Q?", ("a", "b", "c")), "line 3")
+
+
 @pytest.mark.parametrize(("options", "given"), [(("1 star", "2 stars"), "1"), (("a", "b"), "2"), (("US", "us"), "Us")])
 def test_a_label_that_could_be_misread_is_refused(options, given):
     with pytest.raises(BadInput, match=f"line 3: the label '{given}'"):
