@@ -88,7 +88,7 @@ class Child:
             env=_ENVIRONMENT | {name: value for name, value in os.environ.items() if not _SECRET.match(name)},
             # Ctrl-C goes to the parent, which then stops its children in order. In a session of its own, Linux would
             # give it a share of its own, whatever its niceness.
-            process_group=0,
+            preexec_fn=os.setpgrp,  # uvloop has no `process_group`
             pass_fds=keep,
         )
         with suppress(OSError):  # it may have ended already

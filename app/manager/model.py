@@ -153,10 +153,11 @@ class Model(Description):
         started = time.perf_counter()
         try:
             worker = await self._start_worker(self._adopt(await self._card()))
-        except (OnepassError, OSError) as error:
-            self.state, self.load_error, self.resting, self.held_bytes = "failed", str(error), False, 0
-            self._log.error("model failed to load", reason=self.load_error)
-            raise Unavailable(f"The model '{self.id}' cannot be loaded. {error}", "model_not_ready") from None
+        except Exception as error:
+            reason = str(error) if isinstance(error, OnepassError | OSError) else f"An internal error: {error!r}."
+            self.state, self.load_error, self.resting, self.held_bytes = "failed", reason, False, 0
+            self._log.error("model failed to load", reason=reason)
+            raise Unavailable(f"The model '{self.id}' cannot be loaded. {reason}", "model_not_ready") from None
         finally:
             self.progress = None
         self._worker, self.state, self.load_error = worker, "ready", None

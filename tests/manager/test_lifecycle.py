@@ -1,13 +1,17 @@
 """Loading, failing, restarting and stopping, against a real server."""
 
+import asyncio
 import os
 import shutil
 import signal
-import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
+import psutil
 import pytest
 
+from app.errors import Unavailable
+from app.manager.child import Child
 from app.manager.manager import Manager
 from app.manager.metrics import Metrics
 from app.settings import Settings
@@ -89,6 +93,15 @@ def test_the_built_in_voice_takes_what_any_voice_takes_from_the_top_level(tmp_pa
     assert manager.named("tts-1").settings.model_dump(include={*shared, "device"}) == shared | {"device": "auto"}
 
 
+def test_a_load_that_fails_in_an_unforeseen_way_is_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr(Child, "start", Mock(side_effect=ValueError("unforeseen")))
+    settings = Settings(model=str(GGUF), data_dir=tmp_path, cache_dir=tmp_path)
+    model = Manager(settings, None, print, Metrics(), None).named("model")
+    with pytest.raises(Unavailable, match="unforeseen"):
+        asyncio.run(model.load())
+    assert model.state == "failed"
+
+
 def test_a_full_queue_answers_429_while_probes_go_on(serve):
     server = serve(max_queue=2)
     worker = server.worker()
@@ -116,7 +129,7 @@ def test_workers_die_with_the_server(serve, ending):
 def test_every_thread_of_a_worker_gives_way_to_the_probes(serve):
     server = serve()
     api, worker = server.process.pid, server.worker()
-    threads = [int(name) for name in os.listdir(f"/proc/{worker}/task")] if sys.platform == "linux" else [worker]
+    threads = [each.id for each in psutil.Process(worker).threads()] if psutil.LINUX else [worker]
     assert min(os.getpriority(os.PRIO_PROCESS, each) for each in threads) > os.getpriority(os.PRIO_PROCESS, api)
     assert os.getsid(worker) == os.getsid(api) and os.getpgid(worker) != os.getpgid(api)
 

@@ -64,9 +64,13 @@ class Server:
             assert self.process.poll() is None, self.log
             return re.search(r"http://127.0.0.1:\d+", self.log)
 
-        self.url = wait_for(address)[0]
-        self.http = httpx.Client(base_url=self.url, timeout=600)
-        wait_for(lambda: all(model["state"] != "loading" for model in self.get("/health")["models"].values()), 900)
+        try:
+            self.url = wait_for(address)[0]
+            self.http = httpx.Client(base_url=self.url, timeout=600)
+            wait_for(lambda: all(model["state"] != "loading" for model in self.get("/health")["models"].values()), 900)
+        except BaseException:
+            self.process.kill()
+            raise
         return self
 
     def stop(self):
