@@ -69,6 +69,7 @@ def _cells(settings: ModelSettings, card: Card, context: int) -> int:
 def fingerprint_parts(plan: Plan, profile: Profile | None = None) -> Parts:
     """Everything that a score or a saved state depends on."""
     card = plan.card
+    own = (profile or Profile()).model_dump_json(exclude_defaults=True)  # so a new key changes no fingerprint
     cache_type = card.precision
     if card.engine == "llamacpp":
         cache_type = ("f32" if card.precision == "f32" else "f16") + ("" if plan.flash_attention else "-transposed")
@@ -80,7 +81,7 @@ def fingerprint_parts(plan: Plan, profile: Profile | None = None) -> Parts:
         "precision": card.precision,
         "cache_type": cache_type,
         "prompt_format": PROMPT_FORMAT,
-    } | ({"profile": profile.model_dump_json()} if profile and profile != Profile() else {})
+    } | ({"profile": own} if own != "{}" else {})
 
 
 def state_fingerprint(plan: Plan) -> str:
