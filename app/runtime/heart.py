@@ -1,6 +1,7 @@
 """A worker's pulse, which tells the API process that its engine is not stuck, and carries its counters."""
 
 import time
+from collections import Counter
 
 from app.engines.base import EngineInfo
 from app.runtime.channel import NO_CALL, PULSE_SECONDS, Channel, Pulse
@@ -13,16 +14,23 @@ class Heart:
 
     def __init__(self, channel: Channel, scheduler: Scheduler, states: SavedStates, info: EngineInfo) -> None:
         self._channel, self._scheduler, self._states, self._info = channel, scheduler, states, info
-        self._counts = (0, 0, 0, 0, 0, 0)
+        self._counts = Counter[str]()
         self._last = 0.0
 
     def beat(self) -> None:
         if time.monotonic() - self._last < PULSE_SECONDS / 2:
             return
         scheduler, info = self._scheduler, self._info
-        work = scheduler.steps, scheduler.tokens, scheduler.steps * info.batch_tokens, scheduler.microseconds
-        counts = *work, scheduler.tree.evictions, self._states.evictions
-        news = [now - then for now, then in zip(counts, self._counts, strict=True)]
+        counts = Counter(
+            steps=scheduler.steps,
+            tokens=scheduler.tokens,
+            room=scheduler.steps * info.batch_tokens,
+            microseconds=scheduler.microseconds,
+            evictions=scheduler.tree.evictions,
+            disk_evictions=self._states.evictions,
+        )
         nodes, cells = scheduler.tree.size
-        self._channel.hold(NO_CALL, Pulse(*[*news, nodes, cells * info.bytes_per_token]))
+        self._channel.hold(
+            NO_CALL, Pulse(**counts - self._counts, states=nodes, state_bytes=cells * info.bytes_per_token)
+        )
         self._counts, self._last = counts, time.monotonic()

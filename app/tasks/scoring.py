@@ -16,9 +16,7 @@ from app.tasks.decisions.methods import Methods
 from app.tasks.decisions.polls import TextFirst
 from app.tasks.decisions.reader import Reader
 from app.tasks.decisions.wording import wording_of
-from app.tasks.questions import Orders, Policy, Question, require_text
-
-__all__ = ["Answers", "ScoreOptions", "check_fingerprint", "require_text", "score", "slowest_origin"]
+from app.tasks.questions import Policy, Question, require_text
 
 MAX_PROMPTS = 2048
 MAX_FEATURE_VALUES = 2**21
@@ -27,7 +25,6 @@ MAX_FEATURE_VALUES = 2**21
 @dataclass(frozen=True)
 class ScoreOptions:
     execution: Execution = "cached"
-    orders: Orders | None = None
     chunk_tokens: int | None = None
     fingerprint: str | None = None
     layers: Sequence[Layer] = ()  # whose last-token vectors are wanted
@@ -58,8 +55,7 @@ async def score(
     wording = await wording_of(model)
     check_fingerprint(model, options.fingerprint)
     settle = Methods(model, wording.version, options.calibrations)
-    defaults = Policy(orders=options.orders).over(options.policy)
-    methods = [settle.of(question, defaults, f"questions[{index}]") for index, question in enumerate(questions)]
+    methods = [settle.of(question, options.policy, f"questions[{index}]") for index, question in enumerate(questions)]
     if (count := sum(map(count_prompts, methods))) > MAX_PROMPTS:
         message = f"These questions and orders make {count:,} prompts; a request may have {MAX_PROMPTS:,}."
         raise TooLarge(message, "too_many_prompts", "questions")

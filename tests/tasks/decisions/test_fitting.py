@@ -87,7 +87,7 @@ def test_labels_are_matched_as_people_write_them(kind, options, given, expected)
 
 @pytest.mark.parametrize("given", [["0", "1", "0"], "1|1|0"])
 def test_a_flag_for_each_option_is_not_taken_for_their_numbers(given):
-    with pytest.raises(BadInput, match="line 3: .* a 0 or 1 for each option"):
+    with pytest.raises(BadInput, match=r"line 3: .* a 0 or 1 for each option"):
         match_labels(given, Question("", "multi_label", "Q?", ("a", "b", "c")), "line 3")
 
 
