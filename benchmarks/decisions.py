@@ -26,52 +26,39 @@ FLAGS = Flags("What is the sentiment of this review?", ["negative", "positive"],
 Scored = Sequence[tuple[Example, Method, Tally]]
 
 
-def table(title: str, fitted_on: Scored, tested_on: Scored) -> None:
-    for orders in range(1, tested_on[0][1].orders + 1):
-        fit_rows, rows = (
-            [(e, m, replace(t, logprobs=t.logprobs[:orders])) for e, m, t in each] for each in (fitted_on, tested_on)
+def table(title: str, fitted_on: Scored, rows: Scored) -> None:
+    unlabelled = [(replace(example, labels=None), method, tally) for example, method, tally in fitted_on]
+    fits = {"none": None, "50 unlabelled": fit_groups([unlabelled])[0][0], "50 labelled": fit_groups([fitted_on])[0][0]}
+    for name, fit in fits.items():
+        found = report("", "", [row[0] for row in rows], [(replace(m, fit=fit), t) for _, m, t in rows])
+        interval = "{:.2f} to {:.2f}".format(*found.accuracy_interval)
+        print(
+            f"| {title} | {name} | {found.accuracy:.3f} ({interval}) | {found.nll:.3f} | {found.ece:.3f} |", flush=True
         )
-        unlabelled = [(replace(example, labels=None), method, tally) for example, method, tally in fit_rows]
-        fits = {
-            "none": None,
-            "50 unlabelled": fit_groups([unlabelled])[0][0],
-            "50 labelled": fit_groups([fit_rows])[0][0],
-        }
-        for name, fit in fits.items():
-            found = report("", "", [row[0] for row in rows], [(replace(m, fit=fit), t) for _, m, t in rows])
-            interval = "{:.2f} to {:.2f}".format(*found.accuracy_interval)
-            print(
-                f"| {title} | {orders} | {name} | {found.accuracy:.3f} ({interval})",
-                f"| {found.nll:.3f} | {found.ece:.3f} |",
-                flush=True,
-            )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--rows", type=int, default=200, help="to test on; with 0, the 50 rows of the fit are")
+    parser.add_argument("--rows", type=int, default=670, help="to test on; with 0, the 50 rows of the fit are")
     parser.add_argument("--readouts", nargs="+", default=["letters", "words"])
     parser.add_argument("--layouts", nargs="+", default=["document"])
-    parser.add_argument("--orders", type=int, default=2)
     parser.add_argument("--threads", type=int)
     arguments = parser.parse_args()
     rows = read_examples(arguments.data, FLAGS, labelled=True)
     chosen = rows[110:160] + rows[200 : 200 + arguments.rows]
+    policies = [Policy(readout, orders) for readout in arguments.readouts for orders in (1, 2)]
 
     async def run(model: Model, display: ProgressDisplay) -> None:
         print("| layout and readout | orders | calibration | accuracy | log loss | ECE |\n|---|---|---|---|---|---|")
         for layout in arguments.layouts:
-            # In one call, so that the readouts share each text's state.
-            examples = [
-                replace(e, question=replace(e.question, policy=Policy(r))) for r in arguments.readouts for e in chosen
-            ]
-            policy = Policy(orders=arguments.orders)
-            tallies = (await tally_examples(model, examples, policy, layout, {}, display.counting)).value
-            for readout in arguments.readouts:
-                own = [(e, m, t) for e, (m, t) in zip(examples, tallies, strict=True) if m.readout == readout]
-                table(f"{layout} first, {readout}", own[:50], own[50:] or own)
+            # In one call, so that the policies share each text's state.
+            examples = [replace(e, question=replace(e.question, policy=policy)) for policy in policies for e in chosen]
+            tallies = (await tally_examples(model, examples, Policy(), layout, {}, display.counting)).value
+            for policy in policies:
+                own = [(e, m, t) for e, (m, t) in zip(examples, tallies, strict=True) if e.question.policy == policy]
+                table(f"{layout} first, {policy.readout} | {policy.orders}", own[:50], own[50:] or own)
 
     run_locally(Settings(model=arguments.model, context=2048, threads=arguments.threads), "score", run)
 

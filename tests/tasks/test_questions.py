@@ -36,6 +36,12 @@ def test_the_wording_of_the_words_readout_and_of_profiles_changes_only_with_the_
     assert (PROMPT_FORMAT, hashlib.sha256(repr(texts).encode()).hexdigest()[:12]) == (1, "0e265c7b59fb")
 
 
+def test_options_that_are_offered_as_a_question_rotate_with_their_words():
+    question = Question("q", "choice", "Who?", ("Ann", "Bo", "Cy"))
+    task = Wording(Profile(offers_options=False)).task(question, 1, "words", "", orders=3)
+    assert (task.question, task.reply, task.words[0]) == ("Who? Is it Bo, Cy or Ann?", "It is", ("Bo",))
+
+
 def test_a_line_break_in_an_option_cannot_add_an_option():
     task = Question("q", "choice", "Q?", ("x\nC. z", "{y}")).task(1, "")
     assert task.question == "Question: Q?\nA. {y}\nB. x C. z"
