@@ -2,8 +2,8 @@
 
 python -m benchmarks.long_texts
 
-Each long text has four documents of the test set among those of the development set, with no blank line between
-them. The questions are those that have a source sentence.
+Each long text has four documents of the test set among those of the development set, each on a line of its own unless
+`--run-on` is given. A fact is a question that has a source sentence; the other questions are not answered by the text.
 """
 
 import argparse
@@ -34,18 +34,17 @@ PLACES = ("start", "middle", "end", "a window's edge")
 class Fact:
     question: str
     label: str
-    source: str
+    source: str | None
 
 
 def facts_by_document(name: str) -> dict[str, list[Fact]]:
     found = defaultdict(list)
     for row in map(json.loads, (LABELLED / name).read_text("utf-8").splitlines()):
-        if row["source"]:
-            found[row["input"]["document"]].append(Fact(row["input"]["question"], row["label"], row["source"]))
+        found[row["input"]["document"]].append(Fact(row["input"]["question"], row["label"], row["source"]))
     return found
 
 
-async def long_text(model: Model, documents: Sequence[str], filler: list[str], tokens: int) -> str:
+async def long_text(model: Model, documents: Sequence[str], filler: list[str], tokens: int, gap: str) -> str:
     """Shuffles the filler until a window ends in the middle third of the last document."""
     start, middle, end, edge = documents
     generator = random.Random(0)
@@ -58,19 +57,22 @@ async def long_text(model: Model, documents: Sequence[str], filler: list[str], t
             parts.append(next(supply))
         parts.insert(len(parts) // 2, middle)
         parts.insert(generator.randrange(len(parts)), edge)
-        text = "\n".join([start, *parts, end])
+        text = gap.join([start, *parts, end])
         if any(1 / 3 < (w.end - text.index(edge)) / len(edge) < 2 / 3 for w in await windows_of(model, text)):
             return text
 
 
-async def ask(model: Model, text: str, facts: Sequence[Fact], policy: Policy) -> list[Answer]:
-    questions = [Question(str(index), "yes_no_unknown", fact.question) for index, fact in enumerate(facts)]
-    return (await score(model, text, questions, ScoreOptions(policy=policy))).value.answers
+async def ask(model: Model, text: str, facts: Sequence[Fact], evidence: int = 0) -> list[Answer]:
+    questions = [
+        Question(str(index), "yes_no_unknown", fact.question, policy=Policy(evidence=evidence if fact.source else 0))
+        for index, fact in enumerate(facts)
+    ]
+    return (await score(model, text, questions, ScoreOptions(policy=Policy(overflow="windows")))).value.answers
 
 
-def holds(passages: Sequence[Span | Evidence], text: str, fact: Fact) -> bool:
-    start = text.index(fact.source)
-    return any(each.start < start + len(fact.source) and start < each.end for each in passages)
+def holds(passages: Sequence[Span | Evidence], text: str, source: str) -> bool:
+    start = text.index(source)
+    return any(each.start < start + len(source) and start < each.end for each in passages)
 
 
 def main() -> None:
@@ -78,34 +80,36 @@ def main() -> None:
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--context", type=int, default=512)
     parser.add_argument("--threads", type=int)
+    parser.add_argument("--run-on", action="store_true", help="no line breaks, so no paragraphs to go by")
     options = parser.parse_args()
     tested, filler = facts_by_document("test.jsonl"), list(facts_by_document("dev.jsonl"))
     counts: dict[str, Counter[str]] = {place: Counter() for place in PLACES}
+    unstated = Counter[str]()
 
     async def run(model: Model, _: ProgressDisplay) -> None:
         for documents in zip(*[iter(tested)] * len(PLACES), strict=True):
-            text = await long_text(model, documents, filler, 4 * options.context)
-            sentences = sentences_of(text)
-            for place, document in zip(PLACES, documents, strict=True):
-                facts = tested[document]
-                short = await ask(model, document, facts, Policy())
-                long = await ask(model, text, facts, Policy(evidence=3, overflow="windows"))
-                hits = search(text, sentences, [fact.question for fact in facts])
-                for fact, alone, among, found in zip(facts, short, long, hits, strict=True):
-                    outcomes = {
-                        "facts": True,
-                        "right when short": alone.label == fact.label,
-                        "right when long": among.label == fact.label,
-                        "among three passages": holds(among.evidence or [], text, fact),
-                        "by the question's words alone": holds([sentences[n] for n in found][:3], text, fact),
-                    }
-                    counts[place].update({name: int(outcome) for name, outcome in outcomes.items()})
+            text = await long_text(model, documents, filler, 4 * options.context, " " if options.run_on else "\n")
+            places = [place for place, document in zip(PLACES, documents, strict=True) for _ in tested[document]]
+            facts = [fact for document in documents for fact in tested[document]]
+            short = [each for document in documents for each in await ask(model, document, tested[document])]
+            long, sentences = await ask(model, text, facts, evidence=3), sentences_of(text)
+            hits = search(text, sentences, [fact.question for fact in facts])
+            for place, fact, alone, among, found in zip(places, facts, short, long, hits, strict=True):
+                outcomes = {
+                    "questions": True,
+                    "right when short": alone.label == fact.label,
+                    "right when long": among.label == fact.label,
+                }
+                if source := fact.source:
+                    outcomes["among three passages"] = holds(among.evidence or [], text, source)
+                    outcomes["by the question's words alone"] = holds([sentences[n] for n in found][:3], text, source)
+                (counts[place] if source else unstated).update({name: int(each) for name, each in outcomes.items()})
             print(f"So far: {dict(sum(counts.values(), Counter[str]()))}", flush=True)
 
     run_locally(Settings(model=options.model, context=options.context, threads=options.threads), "score", run)
     names = list(counts[PLACES[0]])
     print(f"\n| place | {' | '.join(names)} |\n{'|---' * (len(names) + 1)}|")
-    for place, own in (*counts.items(), ("all", sum(counts.values(), Counter[str]()))):
+    for place, own in (*counts.items(), ("all", sum(counts.values(), Counter[str]())), ("not stated", unstated)):
         print(f"| {place} | {' | '.join(str(own[name]) for name in names)} |")
 
 

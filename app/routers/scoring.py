@@ -94,7 +94,7 @@ class AnswerReply(Decision):
     reused_prefix_tokens: int = Field(description="The length of the document's state that it forked from.")
     branch_tokens: int = Field(description="The rest of the prompt.")
     features: dict[str, list[float]] | None = unless_none("Layer, as it was asked for, to vector.")
-    window: Span | None = unless_none("The window that the answer comes from.")
+    window: Span | None = unless_none("The window, or the paragraph of one, that the answer comes from.")
     conflict: bool | None = unless_none("Another window that bears on the question gives another answer.")
     evidence: list[Evidence] | None = unless_none("The best first.")
 

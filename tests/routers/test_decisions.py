@@ -62,10 +62,16 @@ def test_all_orders_share_the_question_and_cost_at_most_three_times_one(small_se
     assert computed("all", "Two") <= 3 * computed(1, "Three")
 
 
-def test_a_prompt_that_hides_its_options_claims_only_one_order(serve):
+def test_a_model_that_options_sway_is_offered_them_only_in_several_orders(serve):
     server = serve(profile={"readout": "words", "offers_options": False})
-    asked = [{"question": "Who?", "options": options} for options in (["owner", "tenant"], ["an owner", "a tenant"])]
-    assert [each["orders"] for each in answers(server, asked, text="Cats.", orders="all")] == [1, 2]
+
+    def tokens(orders, options):
+        (found,) = answers(server, [{"question": "Who?", "options": options}], text="Cats.", orders=orders)
+        assert found["orders"] == orders
+        return found["branch_tokens"]
+
+    assert tokens(1, ["a", "b"]) == tokens(1, ["a", "b", "c"])
+    assert tokens(2, ["a", "b"]) < tokens(2, ["a", "b", "c"])
 
 
 def test_every_type_is_answered_and_a_question_may_set_its_own_fields(tiny_server):
@@ -134,6 +140,25 @@ def test_a_long_text_is_read_in_windows_whose_states_are_kept_and_deleted(tiny_s
     assert found["probabilities"] == pytest.approx(alone["probabilities"], abs=0.005)
     tiny_server.http.delete(f"/v1/documents/{document['id']}")
     assert not states()
+
+
+def test_a_paragraph_is_read_alone_when_no_window_answers_and_leaves_no_state(tiny_server):
+    labels = ["yes", "no"] * 2 + ["not_stated"] * 26
+    asked = {"type": "yes_no_unknown", "question": "Is item 0 clean?"}
+    examples = [asked | {"text": "Cats.", "question": f"Is {n} so?", "label": label} for n, label in enumerate(labels)]
+    tiny_server.post("/v1/calibrations", name="silent", examples=examples, readout="words")
+    document = tiny_server.post("/v1/documents", text=f"{LONG} End.", overflow="windows")
+    states = set((tiny_server.data / "states").glob("*.state"))
+    questions = [asked | {"question": f"Is item {number} clean?"} for number in range(10, 150, 12)]
+    found = tiny_server.score(document, questions, calibration="silent", evidence=1)["answers"]
+    read = [(LONG[a["window"]["start"] : a["window"]["end"]], q, a) for q, a in zip(questions, found, strict=True)]
+    text, question, answer = min(read, key=lambda each: len(each[0]))
+    number = question["question"].split()[2]
+    assert text == f"Clause {number}. The tenant keeps item {number} clean." and answer["evidence"]
+    (alone,) = answers(tiny_server, [question], text=text, calibration="silent")
+    assert answer["probabilities"] == pytest.approx(alone["probabilities"], abs=0.005)
+    assert set((tiny_server.data / "states").glob("*.state")) == states
+    tiny_server.http.delete("/v1/calibrations/silent")
 
 
 @pytest.mark.parametrize(("make", "name"), [(make_pdf, "lease.pdf"), (make_docx, "lease.docx")])

@@ -31,7 +31,7 @@ class Ballot:
     is_first: bool  # of its case
 
 
-Poll = Callable[[Sequence[Ballot]], Awaitable[list[TaskReading]]]
+Voter = Callable[[Sequence[Ballot]], Awaitable[list[TaskReading]]]
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def count_prompts(method: Method) -> int:
     )
 
 
-async def tally(cases: Sequence[Case], poll: Poll, profile: Profile) -> list[Tally]:
+async def tally(cases: Sequence[Case], poll: Voter, profile: Profile) -> list[Tally]:
     """Past 52 options, near-equal groups are scored first, and then their winners against each other."""
     first = await _round([(case, _parts(case.method.question)) for case in cases], poll, profile, is_first=True)
     grouped = [index for index, case in enumerate(cases) if _is_grouped(case.method.question)]
@@ -82,7 +82,7 @@ def _parts(question: Question) -> list[Question]:
 
 
 async def _round(
-    asked: Sequence[tuple[Case, list[Question]]], poll: Poll, profile: Profile, *, is_first: bool
+    asked: Sequence[tuple[Case, list[Question]]], poll: Voter, profile: Profile, *, is_first: bool
 ) -> list[list[Tally]]:
     ballots = [
         Ballot(case, part, rotation, is_first and not (index or rotation))

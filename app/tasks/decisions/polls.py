@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from app.manager.child import Listener
 from app.manager.model import Model
 from app.runtime.channel import Cost, Progress
-from app.runtime.protocol import Execution, Origin, Score, Scored, TaskReading
+from app.runtime.protocol import Execution, Origin, Score, Scored, Task, TaskReading
 from app.tasks.concurrency import each_of
 from app.tasks.decisions.ballots import Ballot
 from app.tasks.decisions.wording import Shot, Wording
@@ -67,17 +67,15 @@ class TextFirst(Poll):
     layers: tuple[int, ...] = ()
 
     def _shared(self, ballot: Ballot) -> Hashable:
-        return ballot.case.text
+        return self.texts[ballot.case.text]
 
     def _job(self, ballots: Sequence[Ballot]) -> Score:
-        tasks = [
-            self.wording.task(
-                b.question, b.rotation, b.case.method.readout, b.case.method.name, self.layers * b.is_first
-            )
-            for b in ballots
-        ]
         opening = self.wording.passage(self.texts[ballots[0].case.text], self.document)
-        return Score(opening, tasks, self.execution, self.chunk_tokens)
+        return Score(opening, [self._task(ballot) for ballot in ballots], self.execution, self.chunk_tokens)
+
+    def _task(self, ballot: Ballot) -> Task:
+        method, layers = ballot.case.method, self.layers * ballot.is_first
+        return self.wording.task(ballot.question, ballot.rotation, method.readout, method.name, layers, method.orders)
 
 
 @dataclass

@@ -19,6 +19,7 @@ from app.tasks.decisions.windows import is_overflow, windows_of, with_windows_ad
 class Reader:
     def __init__(self, text: str, methods: Sequence[Method], settle: Methods, poll: TextFirst) -> None:
         self._text, self._methods, self._settle, self._poll = text, methods, settle, poll
+        self._windows = [Span(0, len(text))]
         self._sentences: list[Span] = []
         self._hits: list[dict[int, float]] = []
 
@@ -31,11 +32,11 @@ class Reader:
         except TooLarge as error:
             if not (is_overflow(error) and all(allowed)):
                 raise with_windows_advice(error) from None
-            windows = await windows_of(poll.model, self._text)
-            poll.texts = [self._text[each.start : each.end] for each in windows]
+            self._windows = await windows_of(poll.model, self._text)
             await self._search()
-            return await WindowReader(poll, self._settle, windows, self._sentences).answers(methods, self._hits)
-        whole, answers = Span(0, len(self._text)), map(answer, methods, tallies)
+            reader = WindowReader(poll, self._settle, self._text, self._windows, self._sentences)
+            return await reader.answers(methods, self._hits)
+        (whole,), answers = self._windows, map(answer, methods, tallies)
         return [replace(a, window=whole, conflict=False) if w else a for a, w in zip(answers, allowed, strict=True)]
 
     async def evidence(self, answers: Sequence[Answer], pages: Sequence[int]) -> Outcome[dict[int, list[Evidence]]]:
@@ -43,7 +44,8 @@ class Reader:
         wanted = {index: count for index, each in enumerate(self._methods) if (count := each.policy.evidence)}
         asked = []
         for index, count in wanted.items():
-            window = answers[index].window or Span(0, len(self._text))
+            read = answers[index].window or self._windows[0]  # may be a paragraph, which has no state of its own
+            window = next(each for each in self._windows if each.start <= read.start and read.end <= each.end)
             opening = self._poll.wording.passage(self._text[window.start : window.end], self._poll.document)
             asked.append((answers[index], opening, self._hits[index], count))
         found = await Finder(self._poll.model, self._text, self._sentences, pages).find(asked)

@@ -10,6 +10,7 @@ from app.tasks.decisions.answers import Span
 from app.tasks.translation.splitting import sentence_ends
 
 LONGEST_SENTENCE = 600  # characters
+_REACH = 5  # sentences of a paragraph, on each side of one
 _MOST_TERMS = 64
 _MOST_HITS = 200
 _EMPTY_WORDS = frozenset(
@@ -17,6 +18,7 @@ _EMPTY_WORDS = frozenset(
     "must of on or shall should that the their there they this to "
     "was were what when where which who will with would".split()
 )
+_STOP = re.compile('[.!?。！？؟।]["”’)」』）]?$')
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 
 
@@ -28,6 +30,24 @@ def sentences_of(text: str, longest: int = LONGEST_SENTENCE) -> list[Span]:
             first = text.index(part, start)
             spans.append(Span(first, first + len(part)))
     return spans
+
+
+def paragraph_around(text: str, sentences: Sequence[Span], number: int) -> Span:
+    """A sentence with its neighbours, as far as a blank line or a line that ends with a stop."""
+
+    def runs_on(earlier: int) -> bool:
+        if not 0 <= earlier < len(sentences) - 1:
+            return False
+        span = sentences[earlier]
+        breaks = text.count("\n", span.end, sentences[earlier + 1].start)
+        return not breaks or (breaks == 1 and not _STOP.search(text, span.start, span.end))
+
+    first = last = number
+    while number - first < _REACH and runs_on(first - 1):
+        first -= 1
+    while last - number < _REACH and runs_on(last):
+        last += 1
+    return Span(sentences[first].start, sentences[last].end)
 
 
 def search(text: str, sentences: Sequence[Span], queries: Sequence[str]) -> list[dict[int, float]]:

@@ -1,11 +1,12 @@
 import itertools
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from app.tasks.decisions.answers import Answer, Span
-from app.tasks.decisions.merging import Finding, merge
-from app.tasks.decisions.sentences import search, sentences_of
+from app.tasks.decisions.merging import Finding, Place, merge
+from app.tasks.decisions.sentences import paragraph_around, search, sentences_of
 from app.tasks.decisions.windows import pack
 
 paragraphs = st.lists(st.lists(st.integers(1, 12), min_size=1, max_size=6), min_size=1, max_size=12)
@@ -13,7 +14,7 @@ paragraphs = st.lists(st.lists(st.integers(1, 12), min_size=1, max_size=6), min_
 
 def finding(number, label, says, match=1.0, sentence=None):
     given = Answer(None, label, {}, 0.9, {}, 1, None)
-    return Finding(Span(number, number + 1), given, match, number if sentence is None else sentence, says)
+    return Finding(Place(Span(number, number + 1), match, number if sentence is None else sentence), given, says)
 
 
 @given(paragraphs, st.integers(26, 90))
@@ -51,6 +52,24 @@ def test_windows_that_disagree_are_a_conflict_unless_they_read_the_same_sentence
 def test_an_answer_that_no_window_supports_needs_review():
     assert merge([finding(0, "no", 0.2), finding(1, "no", 0.1)]).needs_review
     assert not merge([finding(0, "not_stated", 0.2)]).needs_review
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "Rent is due.\nPets are few. Cats may stay. Dogs may not.\nNo smoking.",
+            "Pets are few. Cats may stay. Dogs may not.",
+        ),
+        ("Rent\n\nIt is false that\nCats may stay.\n\nNo smoking.", "It is false that\nCats may stay."),
+        ("Go on. " * 9 + "Cats may stay." + " Go on." * 9, "Go on. " * 5 + "Cats may stay." + " Go on." * 5),
+    ],
+)
+def test_a_paragraph_ends_at_a_line_break_but_not_within_a_sentence(text, expected):
+    sentences = sentences_of(text)
+    (number,) = search(text, sentences, ["cats"])[0]
+    span = paragraph_around(text, sentences, number)
+    assert text[span.start : span.end] == expected
 
 
 def test_a_search_finds_other_forms_of_a_word_and_takes_no_operators():
