@@ -142,7 +142,8 @@ def test_metrics_count_what_happened(serve):
 
 
 def test_the_built_in_voice_has_no_state_once_it_is_unloaded(serve, tmp_path):
-    server = serve(lazy=True, env={"HF_HUB_OFFLINE": 1, "HF_HUB_CACHE": tmp_path / "hub"})
+    empty = {"HF_HUB_CACHE": tmp_path / "hub", "ONEPASS_CACHE_DIR": tmp_path / "cache"}
+    server = serve(lazy=True, env={"HF_HUB_OFFLINE": 1, **empty})
     error_of(server.http.post("/v1/models/tts-1/load"), 503)
     assert server.metric("model_state", state="failed") == 1
     server.post("/v1/models/tts-1/unload")
