@@ -62,16 +62,16 @@ def test_all_orders_share_the_question_and_cost_at_most_three_times_one(small_se
     assert computed("all", "Two") <= 3 * computed(1, "Three")
 
 
-def test_a_model_that_options_sway_is_offered_them_only_in_several_orders(serve):
+def test_a_model_that_options_sway_is_offered_them_only_in_all_orders(serve):
     server = serve(profile={"readout": "words", "offers_options": False})
 
-    def tokens(orders, options):
+    def tokens(orders, options, got):
         (found,) = answers(server, [{"question": "Who?", "options": options}], text="Cats.", orders=orders)
-        assert found["orders"] == orders
+        assert found["orders"] == got
         return found["branch_tokens"]
 
-    assert tokens(1, ["a", "b"]) == tokens(1, ["a", "b", "c"])
-    assert tokens(2, ["a", "b"]) < tokens(2, ["a", "b", "c"])
+    assert tokens(1, ["a", "b"], got=1) == tokens(2, ["a", "b", "c"], got=1)
+    assert tokens("all", ["a", "b"], got=2) < tokens("all", ["a", "b", "c"], got=3)
 
 
 def test_every_type_is_answered_and_a_question_may_set_its_own_fields(tiny_server):

@@ -16,7 +16,7 @@ from app.tasks.decisions.ballots import Case, Tally, tally
 from app.tasks.decisions.fitting import Labels
 from app.tasks.decisions.methods import Method, Methods
 from app.tasks.decisions.polls import QuestionFirst, TextFirst
-from app.tasks.decisions.wording import wording_of
+from app.tasks.decisions.wording import QUESTION_FIRST, wording_of
 from app.tasks.questions import LETTERS, Policy, Question
 
 Layout = Literal["document", "question"]
@@ -76,7 +76,7 @@ def _plain(label: str) -> str:
 
 
 def wording_version(version: str, layout: Layout, *, shots: bool = False) -> str:
-    return version + " question first" * (layout == "question") + " with examples" * shots
+    return version + QUESTION_FIRST * (layout == "question") + " with examples" * shots
 
 
 async def tally_examples(

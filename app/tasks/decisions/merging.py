@@ -31,6 +31,7 @@ class Place:
     span: Span
     match: float  # of its best sentence with the question's words, from 0 to 1
     sentence: int | None  # that one
+    is_paragraph: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Finding:
 
     @property
     def speaks(self) -> bool:
-        return self.says >= _SAYS
+        return self.says >= _SAYS and self.answer.label != "not_stated"
 
     @property
     def weight(self) -> float:
@@ -60,7 +61,9 @@ def merge(findings: Sequence[Finding]) -> Answer:
     # Windows overlap, and two readings of one sentence are doubt, not a conflict in the text.
     rivals = [each for each in speaking if each.answer.label != best.answer.label and each.weight >= best.weight / 2]
     conflict = any(each.place.sentence is None or each.place.sentence != best.place.sentence for each in rivals)
-    unsure = bool(rivals) or best.answer.needs_review or not (speaking or best.answer.label == "not_stated")
+    # A paragraph on its own may lack the words that qualify it.
+    is_founded = best.answer.label == "not_stated" or (best.speaks and not best.place.is_paragraph)
+    unsure = bool(rivals) or best.answer.needs_review or not is_founded
     return replace(best.answer, window=best.place.span, conflict=conflict, needs_review=unsure)
 
 
@@ -95,7 +98,7 @@ class WindowReader:
         findings = _joined(findings, await self._read(methods, close, passing))
         self.poll.cost += passing.cost
         rest = [
-            [] if any(each.speaks for each in own) else order[len(read) :]
+            [] if _is_answered(own) else order[len(read) :]
             for order, read, own in zip(ranked, likely, findings, strict=True)
         ]
         return [merge(own) for own in _joined(findings, await self._read(methods, rest, self.poll))]
@@ -114,7 +117,7 @@ class WindowReader:
             window = max(holders, key=lambda each: _common(each, paragraph))
             span = Span(max(window.start, paragraph.start), min(window.end, paragraph.end))
             if span != window:
-                places.setdefault(span, Place(span, hits[number], number))
+                places.setdefault(span, Place(span, hits[number], number, is_paragraph=True))
         return list(places.values())
 
     async def _read(
@@ -148,7 +151,7 @@ class WindowReader:
 
 
 def _is_answered(findings: Sequence[Finding]) -> bool:
-    return any(each.speaks for each in findings) and merge(findings).label != "not_stated"
+    return any(each.speaks for each in findings)
 
 
 def _joined(first: Sequence[list[Finding]], second: Sequence[list[Finding]]) -> list[list[Finding]]:

@@ -13,6 +13,7 @@ from app.manager.model import Model
 from app.manager.profiles import has_built_in_calibration
 from app.settings import DEFAULT_MODEL
 from app.storage.calibrations import Calibration, Fit
+from app.tasks.decisions.wording import QUESTION_FIRST, Wording
 from app.tasks.questions import LETTERS, Orders, Policy, Question, Readout, one_line
 
 NO_CALIBRATION = "none"
@@ -59,6 +60,7 @@ class Methods:
                 known += f" and {'other' if first.descriptions else 'no'} descriptions"
             raise _conflict(calibration.name, f"for {known}, not for {name}")
         orders = fit.orders if policy.orders in (None, "best") else _count(question, policy.orders)
+        orders = self._that_differ(question, _readout(fit), orders)
         if (policy.readout or fit.readout, orders) != (fit.readout, fit.orders):
             raise _conflict(calibration.name, f"with the readout {fit.readout} and {fit.orders} orders, unlike {name}")
         return Method(question, policy, name, _readout(fit), orders, calibration.name, fit)
@@ -71,11 +73,18 @@ class Methods:
         readout = policy.readout or (_readout(fits[0]) if fits else self._usual_readout(question))
         fits = [fit for fit in fits if fit.readout == readout]
         orders = fits[0].orders if fits and policy.orders == "best" else _count(question, policy.orders)
+        orders = self._that_differ(question, readout, orders)
         fit = next((fit for fit in fits if fit.orders == orders and policy.calibration != NO_CALIBRATION), None)
         if policy.calibration == BUILT_IN and not fit:
             raise _conflict(BUILT_IN, f"on {DEFAULT_MODEL}, for yes_no and yes_no_unknown")
         readout = "letters" if question.type == "custom" else readout
         return Method(question, policy, name, readout, orders, BUILT_IN if fit else None, fit)
+
+    def _that_differ(self, question: Question, readout: Readout, orders: int) -> int:
+        """A prompt without options has one order. To count it several times would claim an agreement never tested."""
+        is_swayed = readout == "words" and Wording(self.model.profile).is_swayed_by_options(question)
+        is_hidden = is_swayed and orders < len(question.labels)
+        return 1 if is_hidden and QUESTION_FIRST not in self.wording else orders
 
     def _usual_readout(self, question: Question) -> Readout:
         return self.model.profile.readout if question.type == "choice" and are_distinct(question.words) else "letters"

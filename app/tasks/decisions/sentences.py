@@ -18,7 +18,8 @@ _EMPTY_WORDS = frozenset(
     "must of on or shall should that the their there they this to "
     "was were what when where which who will with would".split()
 )
-_STOP = re.compile('[.!?。！？؟।]["”’)」』）]?$')
+_STOP = re.compile('[.!。！।]["”’)」』）]?$')  # not a question mark, since the next line may be its answer
+_LIST_ITEM = re.compile(r"[-*•–]\s|\(?(\d{1,2}|[a-z]|[ivx]{2,4})[.)]\s")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
 
 
@@ -33,14 +34,19 @@ def sentences_of(text: str, longest: int = LONGEST_SENTENCE) -> list[Span]:
 
 
 def paragraph_around(text: str, sentences: Sequence[Span], number: int) -> Span:
-    """A sentence with its neighbours, as far as a blank line or a line that ends with a stop."""
+    """A sentence with its neighbours, as far as a blank line or a line that ends with a stop.
+
+    A list stays with its first line, which may deny its items.
+    """
 
     def runs_on(earlier: int) -> bool:
         if not 0 <= earlier < len(sentences) - 1:
             return False
-        span = sentences[earlier]
-        breaks = text.count("\n", span.end, sentences[earlier + 1].start)
-        return not breaks or (breaks == 1 and not _STOP.search(text, span.start, span.end))
+        span, following = sentences[earlier], sentences[earlier + 1].start
+        breaks = text.count("\n", span.end, following)
+        if not breaks or _LIST_ITEM.match(text, following):
+            return True
+        return breaks == 1 and not _STOP.search(text, span.start, span.end)
 
     first = last = number
     while number - first < _REACH and runs_on(first - 1):

@@ -12,6 +12,7 @@ from app.tasks.questions import LETTERS, Question, Readout, either, one_line, pa
 
 Shot = tuple[str, int]  # a text, and the index of its label
 
+QUESTION_FIRST = " question first"  # in a wording's version
 _UNKNOWN = ("Unknown", "There is no information")
 _ORDERED = " Rate along the ordered levels below (lowest first)."
 _NOUL = ("The statement is true.", "The statement is false.")
@@ -43,8 +44,8 @@ class Wording:
         task = question.task(rotation, name, layers, readout)
         if self.profile.prompt_format == "systemone" and question.type != "custom" and readout == "letters":
             task = Task("\n\nQuestion:", _in_system_one(question, rotation), task.letters, name, layers)
-        elif readout == "words" and self._is_swayed_by_options(question):
-            # Such a model takes the last word that it is offered, which only rotations cancel.
+        elif readout == "words" and self.is_swayed_by_options(question):
+            # Such a model takes the last word that it is offered, which only a full turn of rotations cancels.
             offer = f"{question.text} Is it {either(rotated(question.words, rotation))}?"
             text, reply = (offer, "It is") if orders > 1 else (question.text, task.reply)
             task = msgspec.structs.replace(task, question=text, reply=reply)
@@ -54,7 +55,7 @@ class Wording:
             task = msgspec.structs.replace(task, question=f"Question: {question.text}\nAnswer {offered}.", words=words)
         return msgspec.structs.replace(task, form=self.profile.letter_form)
 
-    def _is_swayed_by_options(self, question: Question) -> bool:
+    def is_swayed_by_options(self, question: Question) -> bool:
         """Under the words readout. Single words can be read without having been offered."""
         is_plain = question.type == "choice" and not question.descriptions and all(map(str.isalpha, question.words))
         return is_plain and not self.profile.offers_options

@@ -12,9 +12,10 @@ from app.tasks.decisions.windows import pack
 paragraphs = st.lists(st.lists(st.integers(1, 12), min_size=1, max_size=6), min_size=1, max_size=12)
 
 
-def finding(number, label, says, match=1.0, sentence=None):
+def finding(number, label, says, match=1.0, sentence=None, is_paragraph=False):
     given = Answer(None, label, {}, 0.9, {}, 1, None)
-    return Finding(Place(Span(number, number + 1), match, number if sentence is None else sentence), given, says)
+    place = Place(Span(number, number + 1), match, number if sentence is None else sentence, is_paragraph)
+    return Finding(place, given, says)
 
 
 @given(paragraphs, st.integers(26, 90))
@@ -49,7 +50,13 @@ def test_windows_that_disagree_are_a_conflict_unless_they_read_the_same_sentence
     assert not merge([finding(0, "no", 0.6, match=0.1), finding(1, "yes", 0.9)]).conflict
 
 
+def test_a_window_that_answers_not_stated_neither_wins_nor_conflicts():
+    merged = merge([finding(0, "not_stated", 0.55), finding(1, "yes", 0.65, match=0.75)])
+    assert (merged.label, merged.conflict) == ("yes", False)
+
+
 def test_an_answer_that_no_window_supports_needs_review():
+    assert merge([finding(0, "not_stated", 0.2), finding(1, "yes", 0.9, is_paragraph=True)]).needs_review
     assert merge([finding(0, "no", 0.2), finding(1, "no", 0.1)]).needs_review
     assert not merge([finding(0, "not_stated", 0.2)]).needs_review
 
@@ -62,6 +69,11 @@ def test_an_answer_that_no_window_supports_needs_review():
             "Pets are few. Cats may stay. Dogs may not.",
         ),
         ("Rent\n\nIt is false that\nCats may stay.\n\nNo smoking.", "It is false that\nCats may stay."),
+        (
+            "Pay.\nIt is false that:\n(a) Dogs may.\n(b) Cats may.\nGo.",
+            "It is false that:\n(a) Dogs may.\n(b) Cats may.",
+        ),
+        ("Pay.\nQ: May cats stay?\nA: No.\nGo.", "Q: May cats stay?\nA: No."),
         ("Go on. " * 9 + "Cats may stay." + " Go on." * 9, "Go on. " * 5 + "Cats may stay." + " Go on." * 5),
     ],
 )
