@@ -31,7 +31,7 @@ _ENVIRONMENT = {
     "TOKENIZERS_PARALLELISM": "false",
     "OPENBLAS_NUM_THREADS": "1",
     "MALLOC_ARENA_MAX": "2",
-    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # llama.cpp zeroes its cache as it loads, which is quicker in huge pages
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # llama.cpp zeroes its cache as it loads: quicker in huge pages
     # torch and oneDNN each keep code for 1,024 shapes of product, at 0.3 MB a shape. A step needs fewer than ten.
     "LRU_CACHE_CAPACITY": "64",
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
