@@ -11,8 +11,13 @@ import tempfile
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
+import xxhash
+
 if __name__ == "__main__":
     import atheris
+
+    # Through the editable install's own loader, atheris would see no coverage.
+    sys.meta_path[:] = [finder for finder in sys.meta_path if "ScikitBuild" not in type(finder).__name__]
 
 with atheris.instrument_imports(include=["app"]) if __name__ == "__main__" else nullcontext():
     from app.cli.extract import parse_run
@@ -31,7 +36,7 @@ def scratch():
 
 
 def state(data):
-    """Any change to a saved state makes it unusable."""
+    """Any change to a saved state makes it unusable, short of writing its new checksum, which a fuzzer learns."""
     store = StateStore(Path(scratch().name), 2**20)
     path = store.path("doc", "fingerprint", b"")
     if not (whole := path.with_suffix(".whole")).exists():
@@ -42,7 +47,8 @@ def state(data):
     start, length = data[:2].ljust(2, b"\0")
     changed = original[:start] + data[2:] + original[start + length :]
     path.write_bytes(changed)
-    assert store.verify(path) == (changed == original)
+    trailer = b"ONEPASS-STATE\1\0\0\0" + xxhash.xxh3_128_digest(path.name.encode() + changed[:-33])
+    assert store.verify(path) == (changed == original or changed[-33:] == trailer)
 
 
 def table(data):
