@@ -72,6 +72,7 @@ def test_a_model_that_options_sway_is_offered_them_only_in_all_orders(serve):
 
     assert tokens(1, ["a", "b"], got=1) == tokens(2, ["a", "b", "c"], got=1)
     assert tokens("all", ["a", "b"], got=2) < tokens("all", ["a", "b", "c"], got=3)
+    assert tokens(2, ["an a", "a b"], got=2) < tokens(2, ["an a", "a b", "a c"], got=2)  # phrases are always offered
 
 
 def test_every_type_is_answered_and_a_question_may_set_its_own_fields(tiny_server):
